@@ -1,0 +1,33 @@
+//! How generated code and the runtime call each other.
+//!
+//! Values cross as 64-bit words, flattened as by [`kenaz_imp::Slot`]. A scalar is its bits,
+//! extended with zeros, and an address is a word too. A status is 0 for success. After any other,
+//! the runtime already holds the cause and later frees every block of the call, so generated code
+//! just returns that status.
+
+/// The one symbol that a library exports:
+/// `int kenaz_entry(kz_context *, const kz_word *args, kz_word *results)`.
+pub const ENTRY_SYMBOL: &str = "kenaz_entry";
+
+/// The declarations that the runtime mirrors. Each thread has a context of its own, which starts
+/// with these fields.
+pub const DECLARATIONS: &str = "\
+typedef unsigned long long kz_word;
+typedef struct kz_context kz_context;
+typedef int kz_kernel(kz_context *, const void *uses, long long thread);
+typedef struct {
+  /* Null after a failure. `result` is -1 for a block that is not certain to be a result. */
+  void *(*allocate)(kz_context *, unsigned site, const long long *shape, unsigned rank,
+                    unsigned element_bytes, int zeroed, int result);
+  void (*free)(kz_context *, void *block);
+  /* Records a failure and gives the status to return. */
+  int (*fail)(kz_context *, unsigned site, const kz_word *values);
+  void (*print)(kz_context *, unsigned site, const kz_word *values);
+  int (*foreign)(kz_context *, unsigned function, const kz_word *args, kz_word *results);
+  int (*launch)(kz_context *, kz_kernel *, const void *uses, long long threads, int parallel);
+  /* Waits until every lower thread has ended its turn, or until any thread has failed. */
+  int (*await_turn)(kz_context *, long long thread);
+  void (*end_turn)(kz_context *, long long thread);
+} kz_runtime;
+struct kz_context { const kz_runtime *runtime; long long workers, worker; };
+";

@@ -1,0 +1,50 @@
+//! What the back end knows of a machine.
+
+/// A description of a CPU. The generated code is a function of the program and of this alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct CpuTarget {
+    /// The instructions that the code may name.
+    pub isa: Isa,
+    /// The width of a vector: 128, 256 or 512. It need not be that of `isa`. Where it is wider,
+    /// the code is portable and slow.
+    pub vector_bits: u32,
+    /// Outputs of at least this many bytes are written past the cache.
+    pub streaming_bytes: u64,
+}
+
+/// A set of instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Isa {
+    /// Only what GCC's and Clang's vector extensions offer on every machine.
+    Portable,
+    /// x86-64 level 3: AVX2, FMA and BMI2.
+    Avx2,
+    /// x86-64 level 4: AVX-512 F, BW, CD, DQ and VL.
+    Avx512,
+    /// AArch64 with its vector instructions.
+    Neon,
+}
+
+impl CpuTarget {
+    /// A machine with these instructions, at their widest vectors.
+    pub fn new(isa: Isa) -> Self {
+        let vector_bits = match isa {
+            Isa::Portable | Isa::Neon => 128,
+            Isa::Avx2 => 256,
+            Isa::Avx512 => 512,
+        };
+        Self { isa, vector_bits, streaming_bytes: 8 << 20 }
+    }
+
+    /// Whether one instruction does a fused multiply-add.
+    pub fn has_fma(&self) -> bool {
+        self.isa != Isa::Portable
+    }
+
+    /// The number of vector registers.
+    pub fn vector_registers(&self) -> u32 {
+        if matches!(self.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 }
+    }
+}

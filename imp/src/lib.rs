@@ -1,0 +1,20 @@
+//! ImpCode, the imperative language that kenaz lowers its IR to.
+//!
+//! It has scalars, memory, loops and branches, in host code and in the kernels that host code
+//! launches. Nodes live in a [`Bump`] arena and are `Copy`. Build them with a [`Builder`].
+
+mod builder;
+mod expr;
+pub mod math;
+mod program;
+mod stmt;
+mod traverse;
+mod vector;
+
+pub use builder::Builder;
+pub use bumpalo::Bump;
+pub use expr::{Expr, LaneOp, Query, Type, Var};
+pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot};
+pub use stmt::{Block, Callee, Contents, Instr, Stmt, StoreHint};
+pub use traverse::{Part, for_each_stmt, free_vars};
+pub use vector::VectorOp;

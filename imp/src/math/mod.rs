@@ -1,0 +1,1 @@
+//! The maths functions, as ImpCode.

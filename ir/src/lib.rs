@@ -1,0 +1,30 @@
+//! The typed SSA IR of kenaz.
+//!
+//! A [`Program`] is a list of functions over one table of variables. A function is a [`Body`]:
+//! parameters, statements and results. Operations nest further bodies. Values are scalars and
+//! regular arrays of one scalar type; tuples exist only as several results of one statement.
+
+mod builder;
+mod failure;
+mod op;
+mod program;
+mod scalar;
+mod segmented;
+mod span;
+mod substitute;
+mod traverse;
+mod types;
+mod typing;
+mod value;
+
+pub use builder::Builder;
+pub use failure::{Failure, Fault, fill_template};
+pub use op::{Check, Conflict, Direction, Inclusion, Map, Monoid, Op, ScanKind, Scatter};
+pub use program::{Body, Function, FunctionId, Linkage, Program, Stage, Stmt};
+pub use scalar::{MathFn, Prim, Scalar, ScalarOp};
+pub use segmented::{SegKind, SegOp};
+pub use span::Span;
+pub use substitute::Substitution;
+pub use traverse::{Part, PartMut};
+pub use types::{Atom, Type, VarId, Vars};
+pub use value::{ArrayValue, Value};

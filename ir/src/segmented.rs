@@ -1,0 +1,69 @@
+//! Segmented operations: what fusion turns the array combinators into.
+
+use crate::{Atom, Body, Monoid, ScanKind, Scatter, Type, VarId};
+
+/// A body that runs at every point of an index space, and what becomes of its results.
+#[derive(Clone, Debug)]
+pub struct SegOp {
+    /// The extent of each axis, outermost first. Only `Map` and `Hist` may have more than one.
+    pub space: Vec<Atom>,
+    /// The type of each result of the body, in sizes that are bound outside it.
+    pub elements: Vec<Type>,
+    /// From an index for each axis to the values that `kind` describes.
+    pub body: Body,
+    /// What becomes of them.
+    pub kind: SegKind,
+}
+
+/// What a [`SegOp`] does with the results of its body.
+#[derive(Clone, Debug)]
+pub enum SegKind {
+    /// `SegMap`: each is stored in an array over the space.
+    Map,
+    /// `SegRed`: the first ones are folded by these monoids, in turn, and the rest are stored as by
+    /// `Map`. The operation gives the folds, then the arrays.
+    Red(Vec<Monoid>),
+    /// `SegRed` over irregular segments: all are folded as by
+    /// [`Op::ReduceSegments`](crate::Op::ReduceSegments). The body runs at every index, even one
+    /// outside all segments.
+    RedSegments {
+        /// A vector of `count + 1` integers, whose values the operation tests.
+        offsets: VarId,
+        /// The number of segments.
+        count: Atom,
+        /// How elements combine.
+        monoid: Monoid,
+    },
+    /// `SegScan`: the first ones are scanned. The operation gives their total, then an array for
+    /// each result of `after`.
+    Scan {
+        /// How elements combine.
+        monoid: Monoid,
+        /// Which partial folds `after` sees.
+        kind: ScanKind,
+        /// From the index, the partial fold and the body's remaining results to the values stored.
+        after: Body,
+        /// The type of each result of `after`, in sizes that are bound outside it.
+        outputs: Vec<Type>,
+    },
+    /// `SegFilter`: the first is a `bool` that says whether the rest are kept. The operation gives
+    /// the number kept, then the arrays.
+    Filter,
+    /// `SegHist`: the first [`depth`](Scatter::depth) are an index, and the rest are written there,
+    /// one to each destination. The operation gives the new destinations.
+    Hist(Scatter),
+}
+
+impl SegKind {
+    /// The operation's name in printed code.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map => "seg_map",
+            Self::Red(_) => "seg_red",
+            Self::RedSegments { .. } => "seg_red_segments",
+            Self::Scan { .. } => "seg_scan",
+            Self::Filter => "seg_filter",
+            Self::Hist(_) => "seg_hist",
+        }
+    }
+}

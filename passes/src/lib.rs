@@ -1,0 +1,1 @@
+//! The IR-to-IR passes of kenaz: simplification, fusion and memory.

@@ -1,0 +1,1 @@
+//! An array compiler that lives inside Rust.
