@@ -1,6 +1,15 @@
 //! The CPU back end of kenaz: chunked loops, the vectoriser and the C emitter.
+//!
+//! [`lower`], [`vectorise`] and [`emit_c`] run in that order. Each is a pure function of a program
+//! and a [`CpuTarget`].
 
 pub mod abi;
+mod c;
+mod lower;
 mod target;
+mod vectorise;
 
+pub use c::{c_flags, emit_c};
+pub use lower::lower;
 pub use target::{CpuTarget, Isa};
+pub use vectorise::vectorise;

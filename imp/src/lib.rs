@@ -5,7 +5,9 @@
 
 mod builder;
 mod expr;
+pub mod lower;
 pub mod math;
+mod print;
 mod program;
 mod stmt;
 mod traverse;

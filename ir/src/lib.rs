@@ -6,16 +6,19 @@
 
 mod builder;
 mod failure;
+pub mod interpret;
 mod op;
 mod program;
 mod scalar;
 mod segmented;
 mod span;
 mod substitute;
+pub mod text;
 mod traverse;
 mod types;
 mod typing;
 mod value;
+mod verify;
 
 pub use builder::Builder;
 pub use failure::{Failure, Fault, fill_template};
@@ -28,3 +31,4 @@ pub use substitute::Substitution;
 pub use traverse::{Part, PartMut};
 pub use types::{Atom, Type, VarId, Vars};
 pub use value::{ArrayValue, Value};
+pub use verify::{Verified, VerifyError};

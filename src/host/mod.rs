@@ -1,0 +1,1 @@
+//! Compiling closures and calling them.

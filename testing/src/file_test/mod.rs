@@ -1,0 +1,1 @@
+//! Pass tests that are IR text.
