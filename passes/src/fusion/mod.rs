@@ -1,6 +1,8 @@
 //! Fusion.
 
-use kenaz_ir::Program;
+mod segment;
+
+use kenaz_ir::{Builder, Program, Stage};
 
 /// What fusion may do, and how it chooses.
 #[derive(Clone, Debug, Default)]
@@ -15,5 +17,8 @@ impl FusionOptions {
 }
 
 pub(crate) fn fuse(program: Program, _options: &FusionOptions) -> Program {
-    program
+    Builder::rewrite(program, Stage::Segmented, |builder, _, mut body| {
+        segment::segment(builder, &mut body);
+        body
+    })
 }
