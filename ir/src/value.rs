@@ -61,6 +61,10 @@ impl ArrayValue {
         &self.bytes
     }
 
+    pub(crate) fn shared_bytes(&self) -> Arc<Vec<u8>> {
+        self.bytes.clone()
+    }
+
     /// The element at a row-major position.
     pub fn get(&self, position: usize) -> Scalar {
         let width = self.prim.bytes();

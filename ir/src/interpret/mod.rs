@@ -1,1 +1,95 @@
-//! The reference interpreter.
+//! The reference interpreter, which defines the result of every program at every stage.
+//!
+//! It makes one choice wherever the language leaves freedom: folds run in index order, the last
+//! write of a scatter wins, unspecified values are zeros, and a foreign function is its fallback.
+//!
+//! It also tests what a compiled program only assumes. A precondition that no check protects, or
+//! an array that does not have the shape of its type, is an [`Error`] apart from the user's failures.
+
+mod array;
+mod combinators;
+mod last_uses;
+mod machine;
+mod slices;
+
+use crate::{Failure, Span, Value, Verified};
+
+use machine::Machine;
+
+/// Runs the entry point of a program.
+pub fn run(program: Verified, args: &[Value]) -> Result<Vec<Value>, Error> {
+    run_with(program, args, Options::default())
+}
+
+/// [`run`], with options.
+pub fn run_with(program: Verified, args: &[Value], options: Options) -> Result<Vec<Value>, Error> {
+    check_arguments(program, args).map_err(Error::Arguments)?;
+    let args = args.iter().map(Into::into).collect();
+    let results =
+        Machine::new(&program, options).body(&program.entry().body, args).map_err(|error| *error)?;
+    Ok(results.into_iter().map(Into::into).collect())
+}
+
+/// How a run is observed and limited.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// Receives each printed line. Without it, they go to standard error.
+    pub print: Option<&'a mut dyn FnMut(&str)>,
+    /// The most steps that the run may take. A statement, a run of a body and a word of a new array
+    /// are one step each.
+    pub steps: Option<u64>,
+}
+
+/// Why a run gave no results.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments do not fit the entry point's parameters.
+    #[error("{0}")]
+    Arguments(String),
+    /// The program failed, as it does on any target.
+    #[error(transparent)]
+    Failed(Failure),
+    /// A precondition does not hold after the source stage, where a check should have come first.
+    /// It is a bug in a pass.
+    #[error("no check protects a precondition: {0}")]
+    Unchecked(Failure),
+    /// An array's size differs from the one in its type. It is a bug in a pass.
+    #[error("{span}: axis {axis} of an array has size {actual}, but its type says {declared}")]
+    WrongShape {
+        /// The statement that binds the array.
+        span: Span,
+        /// The dimension that differs, outermost first.
+        axis: usize,
+        /// The size in the type.
+        declared: i64,
+        /// The size of the value.
+        actual: i64,
+    },
+    /// The run took more than [`Options::steps`].
+    #[error("the run took more steps than it was allowed")]
+    OutOfSteps,
+}
+
+fn check_arguments(program: Verified, args: &[Value]) -> Result<(), String> {
+    let params = &program.entry().body.params;
+    if params.len() != args.len() {
+        return Err(format!("the function takes {} arguments, but got {}", params.len(), args.len()));
+    }
+    for (position, (&param, arg)) in params.iter().zip(args).enumerate() {
+        let (prim, shape) = match arg {
+            Value::Scalar(scalar) => (scalar.prim(), &[][..]),
+            Value::Array(array) => (array.prim(), array.shape()),
+        };
+        let ty = &program.vars[param];
+        if (prim, shape.len()) != (ty.prim, ty.rank()) {
+            let (wanted, given) = ("[]".repeat(ty.rank()), "[]".repeat(shape.len()));
+            return Err(format!("argument {position} must be {wanted}{}, but is {given}{prim}", ty.prim));
+        }
+        if let Some(size) = shape.iter().find(|&&size| i64::try_from(size).is_err()) {
+            return Err(format!("argument {position} has the size {size}, which does not fit in an i64"));
+        }
+    }
+    Ok(())
+}
