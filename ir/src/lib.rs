@@ -31,4 +31,4 @@ pub use substitute::Substitution;
 pub use traverse::{Part, PartMut};
 pub use types::{Atom, Type, VarId, Vars};
 pub use value::{ArrayValue, Value};
-pub use verify::{Verified, VerifyError};
+pub use verify::{MAX_NESTING, Rule, Verified, VerifyError};

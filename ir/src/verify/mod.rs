@@ -1,8 +1,43 @@
-//! The verifier.
+//! The verifier. A program verifies when it keeps these rules:
+//!
+//! - **functions**: there is at least one, their names differ, and each array parameter binds all
+//!   of its sizes.
+//! - **nesting**: no body lies deeper than [`MAX_NESTING`].
+//! - **stage**: combinators appear only before the segmented stage, segmented operations only from
+//!   it on, and copies and frees only at the memory stage.
+//! - **scope**: every operand, and every size in a type, is bound earlier in an enclosing body.
+//! - **single binding**: no variable is bound twice.
+//! - **call order**: a function calls only earlier ones.
+//! - **arity**: operands, parameters and results are as many as the operation needs.
+//! - **operand type**: operands, and the parameters and results of nested bodies, have the scalar
+//!   type and rank that the operation needs. Every size is an `i64`.
+//! - **result type**: a statement's results have the scalar type and rank that its operation gives.
+//! - **sizes**, at the source stage only: see Note [Sizes in types are true].
+//!
+//! Note [Sizes in types are true]
+//!
+//! Bounds checks compare an index with the size in the array's type, so memory safety needs that
+//! size to be the real extent. At the source stage a type therefore names exactly the size that
+//! the operation gives, or binds one, which only a branch, a loop or a call may do. Where an
+//! operation tests a shape itself, as a map does with its rows, sizes may differ. Where it does not,
+//! as with a loop's state and an operator's parameters, they are the same atom. Later stages drop
+//! the rule, because passes substitute sizes that a check has shown to be equal.
+//!
+//! The verifier takes time linear in the program, and no input makes it panic.
+
+mod error;
+mod operands;
+mod walk;
 
 use std::ops::Deref;
 
+pub use error::{Rule, VerifyError};
+
 use crate::Program;
+
+/// The greatest number of operations that a statement may lie inside. Everything that walks a
+/// program recurses into bodies, so this bounds its use of the stack.
+pub const MAX_NESTING: usize = 200;
 
 /// A program that passed [`Program::verify`].
 #[derive(Clone, Copy, Debug)]
@@ -16,14 +51,9 @@ impl Deref for Verified<'_> {
     }
 }
 
-/// The rule that a program breaks, and where.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct VerifyError(String);
-
 impl Program {
-    /// Checks the rules of the program's stage.
+    /// Checks the [rules](Rule) of the program's stage, and reports the first that is broken.
     pub fn verify(&self) -> Result<Verified<'_>, VerifyError> {
-        Ok(Verified(self))
+        walk::verify(self).map(|()| Verified(self))
     }
 }
