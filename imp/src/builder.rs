@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use bumpalo::Bump;
-use kenaz_ir::{Fault, Prim, Scalar, ScalarOp, Span};
+use kenaz_ir::{ArrayValue, Fault, Prim, Scalar, ScalarOp, Span};
 
 use crate::{
     Block, Contents, Expr, ForeignFunction, Function, Instr, Kernel, LaneOp, Program, Site, SiteId, Stmt,
@@ -16,6 +16,7 @@ use crate::{
 pub struct Builder<'a> {
     arena: &'a Bump,
     open: RefCell<Vec<Vec<Stmt<'a>>>>,
+    constants: RefCell<Vec<ArrayValue>>,
     sites: RefCell<Vec<Site>>,
     var_count: Cell<u32>,
     span: Cell<Span>,
@@ -36,6 +37,7 @@ impl<'a> Builder<'a> {
         Self {
             arena,
             open: RefCell::default(),
+            constants: RefCell::default(),
             sites: RefCell::default(),
             var_count: Cell::new(0),
             span: Cell::default(),
@@ -45,6 +47,7 @@ impl<'a> Builder<'a> {
     /// A builder that adds to the variables and sites of `program`, for a pass that rewrites it.
     pub fn resume(arena: &'a Bump, program: &Program<'a>) -> Self {
         Self {
+            constants: RefCell::new(program.constants.clone()),
             sites: RefCell::new(program.sites.clone()),
             var_count: Cell::new(program.var_count),
             ..Self::new(arena)
@@ -53,7 +56,8 @@ impl<'a> Builder<'a> {
 
     /// The program of these functions, the last of which is the entry point.
     pub fn finish(self, functions: Vec<Function<'a>>, foreign: Vec<ForeignFunction>) -> Program<'a> {
-        Program { functions, foreign, sites: self.sites.into_inner(), var_count: self.var_count.get() }
+        let (constants, sites) = (self.constants.into_inner(), self.sites.into_inner());
+        Program { functions, foreign, constants, sites, var_count: self.var_count.get() }
     }
 
     /// The arena that holds the nodes.
@@ -79,6 +83,21 @@ impl<'a> Builder<'a> {
     /// A new variable, which no statement declares yet.
     pub fn var(&self, ty: Type) -> Var {
         Var { id: self.var_count.replace(self.var_count.get() + 1), ty }
+    }
+
+    /// The number of variables so far. Each later one has an id at least as high.
+    pub fn var_count(&self) -> u32 {
+        self.var_count.get()
+    }
+
+    /// The address of a constant array. Equal arrays are embedded once.
+    pub fn data(&self, array: &ArrayValue) -> Expr<'a> {
+        let mut constants = self.constants.borrow_mut();
+        let position = constants.iter().position(|known| known == array).unwrap_or_else(|| {
+            constants.push(array.clone());
+            constants.len() - 1
+        });
+        Expr::Data(position, array.prim())
     }
 
     /// Records a place that fails or prints.

@@ -64,6 +64,9 @@ pub enum Expr<'a> {
     Offset(Var, &'a Expr<'a>),
     /// The address of nothing. Freeing it does nothing.
     Null(Prim),
+    /// The address of an entry of [`Program::constants`](crate::Program::constants), which nothing
+    /// writes or frees.
+    Data(usize, Prim),
     /// An `i64` that only the running machine knows.
     Query(Query),
     /// An operation across the lanes of [`Instr::Lanes`](crate::Instr::Lanes), with its result
@@ -108,7 +111,7 @@ impl Expr<'_> {
             Self::Var(var) | Self::Offset(var, _) => var.ty,
             Self::Op(_, ty, _) | Self::Lane(_, ty, _) | Self::Vector(_, ty, _) => ty,
             Self::Load(memory, _) => Type::Scalar(memory.ty.prim()),
-            Self::Null(prim) => Type::Memory(prim),
+            Self::Null(prim) | Self::Data(_, prim) => Type::Memory(prim),
             Self::Query(_) => Type::Scalar(Prim::I64),
         }
     }

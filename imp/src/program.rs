@@ -1,6 +1,6 @@
 //! Programs, functions and kernels.
 
-use kenaz_ir::{Fault, Prim, Span};
+use kenaz_ir::{ArrayValue, Fault, Prim, Span};
 
 use crate::{Block, Expr, Var};
 
@@ -11,6 +11,8 @@ pub struct Program<'a> {
     pub functions: Vec<Function<'a>>,
     /// The functions that the caller supplies.
     pub foreign: Vec<ForeignFunction>,
+    /// The arrays that are known when compiling.
+    pub constants: Vec<ArrayValue>,
     /// The places that can fail or print.
     pub sites: Vec<Site>,
     /// Above the id of every variable.

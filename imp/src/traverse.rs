@@ -70,7 +70,8 @@ impl<'a> Expr<'a> {
     pub fn for_each_node(self, f: &mut impl FnMut(Expr<'a>)) {
         f(self);
         match self {
-            Self::Const(_) | Self::Var(_) | Self::Null(_) | Self::Query(Query::Workers | Query::Worker) => {}
+            Self::Const(_) | Self::Var(_) | Self::Null(_) | Self::Data(..) => {}
+            Self::Query(Query::Workers | Query::Worker) => {}
             Self::Query(Query::Address(memory)) => f(memory.into()),
             Self::Load(memory, index) | Self::Offset(memory, index) => {
                 f(memory.into());
