@@ -35,6 +35,32 @@ impl Type {
             Self::Mask { .. } => Prim::Bool,
         }
     }
+
+    /// The number of lanes of a vector or a mask, and otherwise 1.
+    pub fn lanes(self) -> u16 {
+        match self {
+            Self::Scalar(_) | Self::Memory(_) => 1,
+            Self::Vector { lanes, .. } | Self::Mask { lanes, .. } => lanes,
+        }
+    }
+
+    /// The type that a lane has in a register: for a mask, the signed integer of its width.
+    pub fn lane(self) -> Prim {
+        match self {
+            Self::Mask { bits, .. } => [Prim::I8, Prim::I16, Prim::I32, Prim::I64][bits.ilog2() as usize - 3],
+            _ => self.prim(),
+        }
+    }
+
+    /// The type of a comparison of two vectors of this type.
+    pub fn mask(self) -> Self {
+        Self::Mask { bits: self.lane().bits() as u8, lanes: self.lanes() }
+    }
+
+    /// A vector with as many lanes, of another type.
+    pub fn with_lane(self, prim: Prim) -> Self {
+        Self::Vector { prim, lanes: self.lanes() }
+    }
 }
 
 /// A variable. It is declared once in a program, and carries its type.

@@ -18,5 +18,5 @@ pub use bumpalo::Bump;
 pub use expr::{Expr, LaneOp, Query, Type, Var};
 pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot};
 pub use stmt::{Block, Callee, Contents, Instr, Stmt, StoreHint};
-pub use traverse::{Part, for_each_stmt, free_vars};
+pub use traverse::{Part, Rewrite, for_each_stmt, free_vars};
 pub use vector::VectorOp;

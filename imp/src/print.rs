@@ -1,1 +1,196 @@
-//! The printer.
+//! ImpCode as text, for people to read. The alternate form, `{:#}`, adds source positions.
+
+use std::fmt::{self, Display, Formatter};
+
+use kenaz_ir::{ScalarOp, Span};
+
+use crate::{
+    Block, Callee, Contents, Expr, Instr, LaneOp, Program, Query, Site, SiteId, Stmt, StoreHint, Type, Var,
+    VectorOp,
+};
+
+impl Display for Program<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        for (position, array) in self.constants.iter().enumerate() {
+            writeln!(f, "data{position}: {:?}{}", array.shape(), array.prim())?;
+        }
+        for (position, function) in self.functions.iter().enumerate() {
+            let gap = if position == 0 { "" } else { "\n" };
+            writeln!(f, "{gap}fn {}({}) {{", function.name, declared(function.params))?;
+            Printer { program: self, f, depth: 0 }.block(function.body)?;
+            writeln!(f, "  return ({})\n}}", list(function.results))?;
+        }
+        Ok(())
+    }
+}
+
+struct Printer<'p, 'f> {
+    program: &'p Program<'p>,
+    f: &'p mut Formatter<'f>,
+    depth: usize,
+}
+
+impl Printer<'_, '_> {
+    fn block(&mut self, block: Block) -> fmt::Result {
+        self.depth += 1;
+        for stmt in block {
+            self.stmt(stmt)?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> fmt::Result {
+        let heading = self.heading(stmt.instr);
+        if self.f.alternate() && stmt.span != Span::UNKNOWN {
+            self.line(format_args!("{heading}  // {}", stmt.span))?;
+        } else {
+            self.line(heading)?;
+        }
+        match stmt.instr {
+            Instr::If { yes: body, no: [], .. }
+            | Instr::For { body, .. }
+            | Instr::Lanes { body, .. }
+            | Instr::EachLane(body)
+            | Instr::InTurn(body) => self.block(body)?,
+            Instr::Launch { kernel, .. } => self.block(kernel.body)?,
+            Instr::If { yes, no, .. } => {
+                self.block(yes)?;
+                self.line("} else {")?;
+                self.block(no)?;
+            }
+            Instr::While { head, test, body, .. } => {
+                self.block(head)?;
+                self.line(format_args!("}} while {test} {{"))?;
+                self.block(body)?;
+            }
+            _ => return Ok(()),
+        }
+        self.line("}")
+    }
+
+    /// The first line of an instruction.
+    fn heading(&self, instr: Instr) -> String {
+        match instr {
+            Instr::Let(var, value) => format!("let {var}: {} = {value}", var.ty),
+            Instr::Declare(var, value) => format!("var {var}: {} = {value}", var.ty),
+            Instr::Assign(var, value) => format!("{var} = {value}"),
+            Instr::Store { memory, index, value, hint } => {
+                let hint = if hint == StoreHint::Streaming { "stream " } else { "" };
+                format!("{hint}{memory}[{index}] = {value}")
+            }
+            Instr::StoreMasked { memory, index, value, mask } => {
+                format!("{memory}[{index}] = {value} where {mask}")
+            }
+            Instr::Compress { memory, index, value, keep } => {
+                format!("compress {memory}[{index}..] = {value} where {keep}")
+            }
+            Instr::Prefetch(memory, index) => format!("prefetch {memory}[{index}]"),
+            Instr::StoreFence => "store_fence".into(),
+            Instr::Copy { to, from, count } => format!("copy {count} from {from} to {to}"),
+            Instr::If { test, .. } => format!("if {test} {{"),
+            Instr::For { index, start, end, step: 1, .. } => format!("for {index} in {start}..{end} {{"),
+            Instr::For { index, start, end, step, .. } => {
+                format!("for {index} in {start}..{end} step {step} {{")
+            }
+            Instr::While { state, .. } => {
+                format!(
+                    "loop ({}) {{",
+                    list(state.iter().map(|(var, first)| format!("{var}: {} = {first}", var.ty)))
+                )
+            }
+            Instr::Lanes { lane, count, .. } => format!("lanes {lane} in 0..{count} {{"),
+            Instr::EachLane(_) => "each_lane {".into(),
+            Instr::Scratch(memory, count) => format!("let {memory}: {} = scratch[{count}]", memory.ty),
+            Instr::Allocate { memory, shape, contents, result, site: _ } => {
+                let verb = if contents == Contents::Zeros { "allocate_zeros" } else { "allocate" };
+                let result = result.map(|result| format!(" as result {result}")).unwrap_or_default();
+                format!("let {memory}: {} = {verb}[{}]{result}", memory.ty, list(shape))
+            }
+            Instr::Free(memory) => format!("free {memory}"),
+            Instr::Fail(site, values) => format!("fail {:?} ({})", self.template(site), list(values)),
+            Instr::Print(site, values) => format!("print {:?} ({})", self.template(site), list(values)),
+            Instr::Call { callee, args, results } => {
+                let (verb, name) = match callee {
+                    Callee::Defined(position) => ("call", self.program.functions[position].name),
+                    Callee::Foreign(position) => ("call foreign", &*self.program.foreign[position].name),
+                };
+                format!("let ({}) = {verb} {name}({})", declared(results), list(args))
+            }
+            Instr::Launch { kernel, threads, parallel } => {
+                let (name, uses, thread) = (kernel.name, list(kernel.uses), kernel.thread);
+                format!("launch {name}({uses}) for {thread} in 0..{threads} parallel if {parallel} {{")
+            }
+            Instr::InTurn(_) => "in_turn {".into(),
+        }
+    }
+
+    fn template(&self, site: SiteId) -> &str {
+        match &self.program.sites[site.0] {
+            Site::Fail { fault, .. } => fault.template(),
+            Site::Print { template, .. } => template,
+            Site::Allocate(_) => "",
+        }
+    }
+
+    fn line(&mut self, text: impl Display) -> fmt::Result {
+        writeln!(self.f, "{:indent$}{text}", "", indent = 2 * self.depth)
+    }
+}
+
+impl Display for Expr<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match *self {
+            Self::Const(value) if value.prim() == kenaz_ir::Prim::I64 => write!(f, "{value}"),
+            Self::Const(value) => write!(f, "{value:?}"),
+            Self::Var(var) => write!(f, "{var}"),
+            Self::Load(memory, index) => write!(f, "{memory}[{index}]"),
+            Self::Offset(memory, index) => write!(f, "&{memory}[{index}]"),
+            Self::Data(position, _) => write!(f, "data{position}"),
+            Self::Null(_) => f.write_str("null"),
+            Self::Query(Query::Workers) => f.write_str("workers()"),
+            Self::Query(Query::Worker) => f.write_str("worker()"),
+            Self::Query(Query::Address(memory)) => write!(f, "address({memory})"),
+            Self::Op(op @ (ScalarOp::Cast(_) | ScalarOp::Bitcast(_)), ty, operands) => {
+                write!(f, "{}<{ty}>({})", op.name(), list(operands))
+            }
+            Self::Op(op, _, operands) => write!(f, "{}({})", op.name(), list(operands)),
+            Self::Lane(LaneOp::Shuffle(pattern), _, operands)
+            | Self::Vector(VectorOp::Shuffle(pattern), _, operands) => {
+                write!(f, "shuffle({}, {pattern:?})", list(operands))
+            }
+            Self::Lane(LaneOp::Extract(lane), _, operands)
+            | Self::Vector(VectorOp::Extract(lane), _, operands) => {
+                write!(f, "extract({}, {lane})", list(operands))
+            }
+            Self::Lane(LaneOp::Any, _, operands) => write!(f, "any({})", list(operands)),
+            Self::Lane(LaneOp::Count, _, operands) => write!(f, "count({})", list(operands)),
+            Self::Vector(op, _, operands) => write!(f, "{}({})", op.name(), list(operands)),
+        }
+    }
+}
+
+impl Display for Var {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "v{}", self.id)
+    }
+}
+
+impl Display for Type {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Scalar(prim) => write!(f, "{prim}"),
+            Self::Memory(prim) => write!(f, "*{prim}"),
+            Self::Vector { prim, lanes } => write!(f, "{prim}x{lanes}"),
+            Self::Mask { bits, lanes } => write!(f, "m{bits}x{lanes}"),
+        }
+    }
+}
+
+fn list(items: impl IntoIterator<Item: Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn declared(vars: &[Var]) -> String {
+    list(vars.iter().map(|var| format!("{var}: {}", var.ty)))
+}

@@ -37,6 +37,17 @@ pub enum Instr<'a> {
         /// Whether to keep it in the cache.
         hint: StoreHint,
     },
+    /// Writes the lanes of a vector where a mask is true, in order. Only the vectoriser makes one.
+    StoreMasked {
+        /// The address, which may be null.
+        memory: Var,
+        /// The distance from it of a row of elements, or a vector with the distance of each.
+        index: Expr<'a>,
+        /// A vector.
+        value: Expr<'a>,
+        /// As wide as `value`.
+        mask: Expr<'a>,
+    },
     /// Writes the values of the active lanes where `keep` holds, in order, from one index. It may
     /// overwrite as many elements as there are lanes.
     Compress {

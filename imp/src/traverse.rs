@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
-use crate::{Block, Expr, Instr, Query, Stmt, Var};
+use crate::{Block, Builder, Expr, Instr, Query, Stmt, Var};
 
 /// A direct part of an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +29,8 @@ impl<'a> Instr<'a> {
             Self::Store { memory, index, value, hint: _ } => {
                 all(&[Expr(memory.into()), Expr(index), Expr(value)])
             }
-            Self::Compress { memory, index, value, keep } => {
+            Self::Compress { memory, index, value, keep }
+            | Self::StoreMasked { memory, index, value, mask: keep } => {
                 all(&[Expr(memory.into()), Expr(index), Expr(value), Expr(keep)])
             }
             Self::Prefetch(memory, index) => all(&[Expr(memory.into()), Expr(index)]),
@@ -90,6 +91,96 @@ impl<'a> Expr<'a> {
                 f(var);
             }
         });
+    }
+}
+
+/// A rewrite of the parts of instructions. By default it rebuilds a part from its rewritten parts.
+pub trait Rewrite<'a> {
+    /// The builder whose arena holds the new nodes.
+    fn builder(&self) -> &Builder<'a>;
+
+    /// What replaces a nested block.
+    fn block(&mut self, block: Block<'a>) -> Block<'a>;
+
+    /// What replaces a variable that is read or assigned. Declarations stay as they are.
+    fn var(&mut self, var: Var) -> Var {
+        var
+    }
+
+    /// What replaces an expression.
+    fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {
+        self.operands_of(expr)
+    }
+
+    /// What replaces a list of expressions.
+    fn exprs(&mut self, exprs: &[Expr<'a>]) -> &'a [Expr<'a>] {
+        self.builder().arena().alloc_slice_fill_iter(exprs.iter().map(|&expr| self.expr(expr)))
+    }
+
+    /// The same node with its operands rewritten.
+    fn operands_of(&mut self, expr: Expr<'a>) -> Expr<'a> {
+        let arena = self.builder().arena();
+        match expr {
+            Expr::Const(_) | Expr::Null(_) | Expr::Data(..) | Expr::Query(Query::Workers | Query::Worker) => expr,
+            Expr::Var(var) => self.var(var).into(),
+            Expr::Query(Query::Address(memory)) => Expr::Query(Query::Address(self.var(memory))),
+            Expr::Load(memory, &index) => Expr::Load(self.var(memory), arena.alloc(self.expr(index))),
+            Expr::Offset(memory, &index) => Expr::Offset(self.var(memory), arena.alloc(self.expr(index))),
+            Expr::Op(op, ty, operands) => Expr::Op(op, ty, self.exprs(operands)),
+            Expr::Lane(op, ty, operands) => Expr::Lane(op, ty, self.exprs(operands)),
+            Expr::Vector(op, ty, operands) => Expr::Vector(op, ty, self.exprs(operands)),
+        }
+    }
+
+    /// The same instruction with its direct parts rewritten.
+    fn parts_of(&mut self, instr: Instr<'a>) -> Instr<'a> {
+        use Instr::*;
+        match instr {
+            Let(var, value) => Let(var, self.expr(value)),
+            Declare(var, value) => Declare(var, self.expr(value)),
+            Assign(var, value) => Assign(self.var(var), self.expr(value)),
+            Store { memory, index, value, hint } => {
+                Store { memory: self.var(memory), index: self.expr(index), value: self.expr(value), hint }
+            }
+            StoreMasked { memory, index, value, mask } => {
+                let [index, value, mask] = [index, value, mask].map(|expr| self.expr(expr));
+                StoreMasked { memory: self.var(memory), index, value, mask }
+            }
+            Compress { memory, index, value, keep } => {
+                let [index, value, keep] = [index, value, keep].map(|expr| self.expr(expr));
+                Compress { memory: self.var(memory), index, value, keep }
+            }
+            Prefetch(memory, index) => Prefetch(self.var(memory), self.expr(index)),
+            StoreFence | Scratch(..) => instr,
+            Copy { to, from, count } => {
+                Copy { to: self.expr(to), from: self.expr(from), count: self.expr(count) }
+            }
+            If { test, yes, no } => If { test: self.expr(test), yes: self.block(yes), no: self.block(no) },
+            For { index, start, end, step, body } => {
+                For { index, start: self.expr(start), end: self.expr(end), step, body: self.block(body) }
+            }
+            While { state, head, test, body } => {
+                let arena = self.builder().arena();
+                let state =
+                    arena.alloc_slice_fill_iter(state.iter().map(|&(var, first)| (var, self.expr(first))));
+                While { state, head: self.block(head), test: self.expr(test), body: self.block(body) }
+            }
+            Lanes { lane, count, body } => Lanes { lane, count, body: self.block(body) },
+            EachLane(body) => EachLane(self.block(body)),
+            InTurn(body) => InTurn(self.block(body)),
+            Allocate { memory, shape, contents, result, site } => {
+                Allocate { memory, shape: self.exprs(shape), contents, result, site }
+            }
+            Free(memory) => Free(self.expr(memory)),
+            Fail(site, values) => Fail(site, self.exprs(values)),
+            Print(site, values) => Print(site, self.exprs(values)),
+            Call { callee, args, results } => Call { callee, args: self.exprs(args), results },
+            Launch { kernel, threads, parallel } => {
+                let (threads, parallel, body) =
+                    (self.expr(threads), self.expr(parallel), self.block(kernel.body));
+                Launch { kernel: self.builder().kernel(kernel.name, kernel.thread, body), threads, parallel }
+            }
+        }
     }
 }
 

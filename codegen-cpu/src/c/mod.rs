@@ -1,13 +1,108 @@
 //! The C emitter.
+//!
+//! It assumes a vectorised program, and translates it node by node into GNU C that GCC 12 and
+//! Clang 14 accept. The source includes no header, declares only the types and helpers that it
+//! uses, and mentions no source position. Compiled with [`c_flags`], it has no undefined behaviour
+//! beyond that of the ImpCode.
 
-use crate::CpuTarget;
+mod expr;
+mod neon;
+mod portable;
+mod scalar;
+mod stmt;
+mod unit;
+mod x86;
+
+use std::fmt::Write;
+
+use kenaz_imp::{Function, Program};
+use kenaz_ir::ArrayValue;
+
+use self::unit::{Unit, commas};
+use crate::abi::ENTRY_SYMBOL;
+use crate::{CpuTarget, Isa};
 
 /// The C source of a vectorised program.
-pub fn emit_c(_program: &kenaz_imp::Program, _target: &CpuTarget) -> String {
-    unimplemented!()
+pub fn emit_c(program: &Program, target: &CpuTarget) -> String {
+    let mut unit = Unit::new(target.isa, program.functions.iter().map(|function| function.name));
+    for (position, array) in program.constants.iter().enumerate() {
+        unit.data(position, array);
+    }
+    let (entry, callees) = program.functions.split_last().expect("a program has an entry point");
+    for (position, function) in callees.iter().enumerate() {
+        unit.callee(position, function);
+    }
+    unit.entry(entry);
+    unit.finish()
 }
 
-/// The flags that GCC and Clang need to compile that source, apart from those of linking.
-pub fn c_flags(_target: &CpuTarget) -> Vec<&'static str> {
-    unimplemented!()
+/// The flags that GCC and Clang need to compile that source, apart from those of linking. Where
+/// the target lacks an instruction, the code may call the C maths library.
+pub fn c_flags(target: &CpuTarget) -> Vec<&'static str> {
+    let mut flags = vec![
+        "-std=gnu11",
+        "-O2",
+        "-fPIC",
+        // What the source means depends on these four.
+        "-fwrapv",
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+        "-flax-vector-conversions",
+        "-fno-math-errno",
+        "-fno-tree-vectorize",
+        "-fno-tree-slp-vectorize",
+        // Vectors are passed only to helpers that are inlined.
+        "-Wno-psabi",
+    ];
+    flags.extend_from_slice(match target.isa {
+        Isa::Portable | Isa::Neon => &[],
+        Isa::Avx2 => &["-march=x86-64-v3"],
+        Isa::Avx512 => &["-march=x86-64-v4", "-mprefer-vector-width=512"],
+    });
+    flags
+}
+
+impl Unit {
+    /// A constant array. Compilers read a string many times faster than a list of numbers.
+    fn data(&mut self, position: usize, array: &ArrayValue) {
+        let name = format!("data{position}");
+        self.once(&name, |_| {
+            let mut text = format!("static _Alignas(64) const char {name}[] = \"");
+            for (k, byte) in array.bytes().iter().enumerate() {
+                let line_break = if k % 32 == 0 { "\"\n  \"" } else { "" };
+                write!(text, "{line_break}\\{byte:o}").expect("a string takes any text");
+            }
+            text + "\";"
+        });
+    }
+
+    /// A function that others call. It writes its results through pointers.
+    fn callee(&mut self, position: usize, function: &Function) {
+        let mut params = vec!["kz_context *cx".to_owned()];
+        params.extend(function.params.iter().map(|&param| self.declarator(param.ty, param)));
+        for (k, result) in function.results.iter().enumerate() {
+            params.push(self.declarator(result.ty(), format_args!("*result{k}")));
+        }
+        self.define(&format!("static int {}({})", self.function_name(position), commas(params)), |unit| {
+            unit.stmts(function.body);
+            for (k, &result) in function.results.iter().enumerate() {
+                let result = unit.bare(result);
+                unit.line(format_args!("*result{k} = {result};"));
+            }
+        });
+    }
+
+    fn entry(&mut self, function: &Function) {
+        self.define(
+            &format!("int {ENTRY_SYMBOL}(kz_context *cx, const kz_word *args, kz_word *results)"),
+            |unit| {
+                unit.unpack(function.params, "args");
+                unit.stmts(function.body);
+                for (k, &result) in function.results.iter().enumerate() {
+                    let word = unit.word(result);
+                    unit.line(format_args!("results[{k}] = {word};"));
+                }
+            },
+        );
+    }
 }
