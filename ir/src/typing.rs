@@ -20,6 +20,17 @@ pub(crate) enum Size {
     FirstResult,
 }
 
+impl Size {
+    /// The size, given the statement's earlier results, or `None` if its array binds it.
+    pub(crate) fn known(self, results: &[VarId]) -> Option<Atom> {
+        match self {
+            Self::Given(size) => Some(size),
+            Self::Bound => None,
+            Self::FirstResult => Some(results[0].into()),
+        }
+    }
+}
+
 impl From<Type> for ResultType {
     fn from(ty: Type) -> Self {
         Self { prim: ty.prim, shape: ty.shape.into_iter().map(Size::Given).collect() }

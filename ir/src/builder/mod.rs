@@ -2,7 +2,7 @@
 
 mod arrays;
 
-use crate::typing::{Size, result_types};
+use crate::typing::result_types;
 use crate::{
     Atom, Body, Check, Fault, Function, FunctionId, Linkage, Op, Prim, Program, ScalarOp, Span, Stage, Stmt,
     Substitution, Type, VarId, Vars,
@@ -103,11 +103,7 @@ impl Builder {
     pub fn stmt(&mut self, op: Op) -> Stmt {
         let mut results: Vec<VarId> = Vec::new();
         for ty in result_types(&op, &self.vars, &self.functions) {
-            let shape = ty.shape.iter().map(|size| match *size {
-                Size::Given(size) => Some(size),
-                Size::Bound => None,
-                Size::FirstResult => Some(results[0].into()),
-            });
+            let shape = ty.shape.iter().map(|size| size.known(&results));
             results.push(self.vars.declare_binding(ty.prim, shape));
         }
         Stmt { results, op, span: self.span }

@@ -1,8 +1,7 @@
 //! The text format: a printer, and a parser that reads all that it writes.
 //!
-//! ```text
-//! kenaz 1 source
-//!
+//! ```
+//! let program = kenaz_ir::text::parse("kenaz 1 source
 //! fn main(%xs: [?%n]f32) {
 //!   %ys = map [%n] |%i| {
 //!     %x = index %xs[%i]
@@ -10,7 +9,9 @@
 //!     yield %y
 //!   }
 //!   yield %ys
-//! }
+//! }")?;
+//! assert!(program.to_string().contains("%4: f32 = index %0[%3]"));
+//! # Ok::<(), kenaz_ir::text::ParseError>(())
 //! ```
 //!
 //! `docs/ir.md` is the reference.
@@ -18,9 +19,11 @@
 mod keywords;
 mod literal;
 mod names;
+mod parser;
 mod printer;
 
 pub(crate) use names::Names;
+pub use parser::{ParseError, parse, parse_named, parse_value, parse_values};
 pub(crate) use printer::outline;
 pub use printer::{PrintOptions, print};
 

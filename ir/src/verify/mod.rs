@@ -32,6 +32,7 @@ mod walk;
 use std::ops::Deref;
 
 pub use error::{Rule, VerifyError};
+pub(crate) use operands::Operands;
 
 use crate::Program;
 

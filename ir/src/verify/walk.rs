@@ -6,7 +6,7 @@ use super::error::{Verdict, Violation, broken, require, same_count};
 use super::operands::{Kind, Operands};
 use super::{MAX_NESTING, Rule, VerifyError};
 use crate::text::{Names, outline};
-use crate::typing::{Size, result_types};
+use crate::typing::result_types;
 use crate::{Atom, Body, Function, Op, Part, Program, Span, Stage, Stmt, VarId};
 
 pub(super) fn verify(program: &Program) -> Result<(), VerifyError> {
@@ -126,11 +126,7 @@ impl<'p> Walk<'p> {
             }
             for (axis, (declared, size)) in vars.given_shape(result).into_iter().zip(given.shape).enumerate()
             {
-                let size = match size {
-                    Size::Given(size) => Some(size),
-                    Size::Bound => None,
-                    Size::FirstResult => Some(stmt.results[0].into()),
-                };
+                let size = size.known(&stmt.results);
                 require(declared == size || (may_bind && declared.is_none()), Rule::Sizes, move |names| {
                     let must =
                         size.map_or("bind its size".into(), |size| format!("have size {}", names.atom(size)));
