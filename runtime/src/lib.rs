@@ -1,1 +1,20 @@
 //! Builds, caches, loads and runs the native code that kenaz generates.
+//!
+//! [`Executable::compile`] takes a source-stage program through every stage to a loaded library,
+//! and [`Executable::call`] runs it. Both are safe. The other constructors of [`Executable`] start
+//! from later stages, whose memory safety is their author's to promise.
+//!
+//! All `unsafe` code of kenaz is in this crate, in the modules that opt in to it.
+
+mod build;
+mod error;
+mod executable;
+mod memory;
+mod os;
+mod run;
+
+pub use build::{Config, Origin, default_cache_folder, host_cpu, host_supports};
+pub use error::{BuildError, CallError};
+pub use executable::{Executable, Interface};
+pub use memory::{Buffer, Element, Elements, MemoryStats, Shape, View, ViewMut, release_memory};
+pub use run::{Arg, Foreign, Place, Returned};

@@ -1,0 +1,77 @@
+//! The machine that code is built for, and the tools that build it.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::thread;
+
+use kenaz_codegen_cpu::{CpuTarget, Isa};
+
+use crate::{BuildError, default_cache_folder};
+
+/// How native code is built and run. The default suits this machine, and reads no `KENAZ_` variable.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// What the code is built for. This machine must be able to run it.
+    pub cpu: CpuTarget,
+    /// The most threads that one call runs on, its caller's included.
+    pub threads: usize,
+    /// The name or the path of GCC or Clang. With `None` it is the first of `cc`, `gcc` and `clang`
+    /// on the `PATH`.
+    pub compiler: Option<PathBuf>,
+    /// The folder that keeps built code between runs, if any.
+    pub cache: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        let threads = Self::MAX_THREADS.min(*CORES);
+        Self { cpu: host_cpu(), threads, compiler: None, cache: default_cache_folder() }
+    }
+}
+
+impl Config {
+    /// The limit of [`threads`](Self::threads).
+    pub const MAX_THREADS: usize = 1024;
+
+    pub(crate) fn check(&self) -> Result<(), BuildError> {
+        if !host_supports(self.cpu.isa) {
+            return Err(BuildError::Isa(self.cpu.isa));
+        }
+        if !matches!(self.cpu.vector_bits, 128 | 256 | 512) {
+            return Err(BuildError::VectorBits(self.cpu.vector_bits));
+        }
+        if !(1..=Self::MAX_THREADS).contains(&self.threads) {
+            return Err(BuildError::Threads(self.threads));
+        }
+        Ok(())
+    }
+}
+
+/// This machine, with the best instructions that it has.
+pub fn host_cpu() -> CpuTarget {
+    let best = [Isa::Avx512, Isa::Avx2, Isa::Neon].into_iter().find(|&isa| host_supports(isa));
+    CpuTarget::new(best.unwrap_or(Isa::Portable))
+}
+
+/// Whether this machine and its operating system can run a set of instructions.
+pub fn host_supports(isa: Isa) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    macro_rules! has {
+        ($($feature:tt)+) => { $(is_x86_feature_detected!($feature))&&+ };
+    }
+    match isa {
+        Isa::Portable => true,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => has!("avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe" "popcnt" "sse4.2"),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => {
+            host_supports(Isa::Avx2) && has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl")
+        }
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+        _ => false,
+    }
+}

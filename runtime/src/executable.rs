@@ -1,0 +1,179 @@
+//! From a program at any stage to loaded native code.
+#![expect(unsafe_code, reason = "decides which code may run")]
+
+use kenaz_codegen_cpu::{emit_c, lower, vectorise};
+use kenaz_imp::{Bump, ForeignFunction, Site, Slot};
+use kenaz_ir::{Op, Program, Stage, Verified};
+use kenaz_passes::{Options, Pass};
+
+use crate::build::{self, Library};
+use crate::run::{EntryFn, Workers};
+use crate::{BuildError, Config, Foreign, Origin};
+
+/// A program as native code, loaded into this process.
+#[derive(Debug)]
+pub struct Executable {
+    library: Library,
+    interface: Interface,
+    /// In the order of `interface.foreign`.
+    foreign: Vec<Foreign>,
+    workers: &'static Workers,
+    defines_every_element: bool,
+}
+
+/// All that the runtime must know about some native code.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Interface {
+    /// What the entry point takes.
+    pub params: Vec<Slot>,
+    /// What it gives.
+    pub results: Vec<Slot>,
+    /// How many of its first parameters it may overwrite, and return as results.
+    pub donated: usize,
+    /// The foreign functions that it calls.
+    pub foreign: Vec<ForeignFunction>,
+    /// The places that can fail or print.
+    pub sites: Vec<Site>,
+}
+
+impl Interface {
+    /// That of some ImpCode.
+    pub fn of(program: &kenaz_imp::Program, donated: usize) -> Self {
+        Self {
+            params: program.entry().param_slots.to_vec(),
+            results: program.entry().result_slots.to_vec(),
+            donated,
+            foreign: program.foreign.clone(),
+            sites: program.sites.clone(),
+        }
+    }
+}
+
+impl Executable {
+    /// Compiles a source-stage program. The options' `has_fma` and `implemented` are replaced by
+    /// what `config` and `foreign` say.
+    pub fn compile(
+        program: Verified,
+        options: &Options,
+        foreign: &[Foreign],
+        config: &Config,
+    ) -> Result<Self, BuildError> {
+        if program.stage != Stage::Source {
+            return Err(BuildError::Stage(program.stage));
+        }
+        // SAFETY: a source-stage program that verifies tests all of its own preconditions.
+        let executable = unsafe { Self::from_ir(program, options, foreign, config) }?;
+        Ok(Self { defines_every_element: !has_unspecified(&program), ..executable })
+    }
+
+    /// Compiles a program at any stage, through the passes that remain. The options are treated as
+    /// by [`compile`](Self::compile).
+    ///
+    /// # Safety
+    /// On all arguments of the right types, each operation's preconditions hold when it runs. At the
+    /// memory stage, the program overwrites no parameter but the first `options.donated`.
+    pub unsafe fn from_ir(
+        program: Verified,
+        options: &Options,
+        foreign: &[Foreign],
+        config: &Config,
+    ) -> Result<Self, BuildError> {
+        config.check()?;
+        let mut options = options.clone();
+        options.has_fma = config.cpu.has_fma();
+        options.implemented = foreign.iter().map(|foreign| foreign.name().to_owned()).collect();
+        let program = finish_passes(Program::clone(&program), &options);
+        let program = program.verify().expect("the passes make a program that verifies");
+        let arena = Bump::new();
+        let code = lower(&arena, program, &config.cpu);
+        // SAFETY: the passes and the lowering keep what the caller promised.
+        unsafe { Self::from_imp(&arena, &code, options.donated, foreign, config) }
+    }
+
+    /// Vectorises and compiles ImpCode.
+    ///
+    /// # Safety
+    /// On all arguments of the right types, the code keeps the rules that [`kenaz_imp`] documents:
+    /// it touches only live memory, within bounds and without a data race, and each `bool` that it
+    /// stores or returns is 0 or 1. It overwrites no parameter but the first `donated`.
+    pub unsafe fn from_imp<'a>(
+        arena: &'a Bump,
+        program: &kenaz_imp::Program<'a>,
+        donated: usize,
+        foreign: &[Foreign],
+        config: &Config,
+    ) -> Result<Self, BuildError> {
+        config.check()?;
+        let program = vectorise(arena, program, &config.cpu);
+        let source = emit_c(&program, &config.cpu);
+        // SAFETY: the vectoriser and the emitter keep what the caller promised.
+        unsafe { Self::from_c(&source, Interface::of(&program, donated), foreign, config) }
+    }
+
+    /// Compiles C that follows [`kenaz_codegen_cpu::abi`].
+    ///
+    /// # Safety
+    /// The code has this interface, keeps the promises of [`from_imp`](Self::from_imp), and may run
+    /// on several threads at once.
+    pub unsafe fn from_c(
+        source: &str,
+        interface: Interface,
+        foreign: &[Foreign],
+        config: &Config,
+    ) -> Result<Self, BuildError> {
+        config.check()?;
+        let implementation = |declared: &ForeignFunction| {
+            let found = foreign.iter().find(|foreign| foreign.name() == declared.name);
+            found.cloned().ok_or_else(|| BuildError::MissingForeign(declared.name.clone()))
+        };
+        let foreign = interface.foreign.iter().map(implementation).collect::<Result<_, _>>()?;
+        // SAFETY: the caller vouches for the source.
+        let library = unsafe { build::build(source, config) }?;
+        let workers = Workers::shared(config.threads);
+        Ok(Self { library, interface, foreign, workers, defines_every_element: false })
+    }
+
+    /// What the code takes, gives and calls.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// Whether the code was built or found in the cache.
+    pub fn origin(&self) -> Origin {
+        self.library.origin()
+    }
+
+    /// Valid for as long as `self` is.
+    pub(crate) fn entry(&self) -> EntryFn {
+        self.library.entry()
+    }
+
+    pub(crate) fn foreign(&self, position: usize) -> (&ForeignFunction, &Foreign) {
+        (&self.interface.foreign[position], &self.foreign[position])
+    }
+
+    pub(crate) fn workers(&self) -> &'static Workers {
+        self.workers
+    }
+
+    /// Whether every element of every array is known to be written before it is read or returned.
+    pub(crate) fn defines_every_element(&self) -> bool {
+        self.defines_every_element
+    }
+}
+
+fn finish_passes(program: Program, options: &Options) -> Program {
+    if program.stage == Stage::Source {
+        return kenaz_passes::optimise(program, options);
+    }
+    let run = |program: Program, pass: Pass| {
+        if pass.accepts(program.stage) { pass.run(program, options) } else { program }
+    };
+    Pass::pipeline(options).into_iter().fold(program, run)
+}
+
+fn has_unspecified(program: &Program) -> bool {
+    let mut stmts = program.functions.iter().flat_map(|function| &function.body.stmts);
+    stmts.any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Unspecified(_))))
+}

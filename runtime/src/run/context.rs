@@ -1,0 +1,206 @@
+//! The runtime's side of [`kenaz_codegen_cpu::abi`].
+//!
+//! A callback cannot unwind, so a broken invariant in one aborts the process.
+#![expect(unsafe_code, reason = "generated code calls these functions with raw pointers")]
+
+use std::any::Any;
+use std::ffi::{c_int, c_uint, c_void};
+use std::io::{self, Write};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use kenaz_imp::Site;
+use kenaz_ir::{Failure, Scalar, fill_template};
+
+use super::arg::unflatten;
+use super::foreign;
+use super::launch::{self, Team};
+use super::place::Claim;
+use crate::memory::{Block, Ledgers, byte_size, out_of_memory};
+use crate::{CallError, Executable, Shape};
+
+pub(super) type Status = c_int;
+pub(super) const SUCCESS: Status = 0;
+pub(super) const STOPPED: Status = 1;
+
+pub(crate) type EntryFn = unsafe extern "C" fn(&Context, *const u64, *mut u64) -> Status;
+pub(super) type KernelFn = unsafe extern "C" fn(&Context, *const c_void, i64) -> Status;
+
+/// `kz_runtime`.
+#[repr(C)]
+struct Runtime {
+    allocate: unsafe extern "C" fn(
+        &Context,
+        c_uint,
+        *const i64,
+        c_uint,
+        c_uint,
+        c_int,
+        c_int,
+    ) -> Option<NonNull<u8>>,
+    free: extern "C" fn(&Context, *const u8),
+    fail: unsafe extern "C" fn(&Context, c_uint, *const u64) -> Status,
+    print: unsafe extern "C" fn(&Context, c_uint, *const u64),
+    foreign: unsafe extern "C" fn(&Context, c_uint, *const u64, *mut u64) -> Status,
+    launch: unsafe extern "C" fn(&Context, KernelFn, *const c_void, i64, c_int) -> Status,
+    await_turn: extern "C" fn(&Context, i64) -> Status,
+    end_turn: extern "C" fn(&Context, i64),
+}
+
+static RUNTIME: Runtime = Runtime {
+    allocate,
+    free,
+    fail,
+    print,
+    foreign: foreign::call_foreign,
+    launch: launch::launch,
+    await_turn: launch::await_turn,
+    end_turn: launch::end_turn,
+};
+
+/// Claims the caller's place for a result, by the result's position.
+type ClaimPlace<'a> = &'a dyn Fn(usize, Claim) -> Option<NonNull<u8>>;
+
+/// `kz_context`, followed by what only the runtime sees. It belongs to one thread.
+#[repr(C)]
+pub(crate) struct Context<'a> {
+    runtime: &'static Runtime,
+    workers: i64,
+    worker: i64,
+    pub(super) call: &'a Call<'a>,
+    /// The other workers of the parallel launch that this thread is in.
+    pub(super) team: Option<&'a Team<'a>>,
+    claim_place: ClaimPlace<'a>,
+}
+
+impl<'a> Context<'a> {
+    /// For host code, and for the kernels that run on its thread alone.
+    pub(super) fn of_caller(call: &'a Call, claim_place: ClaimPlace<'a>) -> Self {
+        let workers = call.executable.workers().count() as i64;
+        Self { runtime: &RUNTIME, workers, worker: 0, call, team: None, claim_place }
+    }
+
+    /// For one worker of a parallel launch.
+    pub(super) fn of_worker(call: &'a Call, team: &'a Team, worker: usize) -> Self {
+        Self { worker: worker as i64, team: Some(team), ..Self::of_caller(call, &|_, _| None) }
+    }
+
+    /// Makes a block the call's own, and gives its address.
+    pub(super) fn adopt(&self, block: Block, bytes: usize) -> NonNull<u8> {
+        self.call.ledgers.enter(self.worker as usize, block, bytes)
+    }
+
+    fn site(&self, site: c_uint) -> &Site {
+        &self.call.executable.interface().sites[site as usize]
+    }
+}
+
+/// What all threads of one call share.
+pub(super) struct Call<'a> {
+    pub(super) executable: &'a Executable,
+    pub(super) ledgers: Ledgers,
+    stop: Mutex<Option<Stop>>,
+    stopped: AtomicBool,
+}
+
+/// Why a call ends early.
+pub(super) enum Stop {
+    Error(CallError),
+    Panic(Box<dyn Any + Send>),
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(executable: &'a Executable) -> Self {
+        let ledgers = Ledgers::new(executable.workers().count());
+        Self { executable, ledgers, stop: Mutex::new(None), stopped: AtomicBool::new(false) }
+    }
+
+    /// Tells every thread to stop. The first cause is kept, unless a panic follows an error.
+    #[cold]
+    pub(super) fn stop(&self, cause: Stop) -> Status {
+        let mut stop = self.stop.lock().unwrap_or_else(PoisonError::into_inner);
+        if matches!((&*stop, &cause), (None, _) | (Some(Stop::Error(_)), Stop::Panic(_))) {
+            *stop = Some(cause);
+        }
+        self.stopped.store(true, Ordering::Relaxed);
+        STOPPED
+    }
+
+    pub(super) fn status(&self) -> Status {
+        if self.stopped.load(Ordering::Relaxed) { STOPPED } else { SUCCESS }
+    }
+
+    /// Frees the blocks of a call that has stopped, and gives the cause.
+    pub(super) fn into_stop(self) -> Stop {
+        let stop = self.stop.into_inner().unwrap_or_else(PoisonError::into_inner);
+        stop.expect("generated code fails only with a status that the runtime gave it")
+    }
+}
+
+/// # Safety
+/// `extents` points to `rank` values.
+unsafe extern "C" fn allocate(
+    context: &Context,
+    site: c_uint,
+    extents: *const i64,
+    rank: c_uint,
+    element_bytes: c_uint,
+    zeroed: c_int,
+    result: c_int,
+) -> Option<NonNull<u8>> {
+    // SAFETY: the caller's promise.
+    let extent = |axis| unsafe { extents.add(axis).read() };
+    let shape: Shape =
+        (0..rank as usize).map(|axis| usize::try_from(extent(axis)).unwrap_or(usize::MAX)).collect();
+    let (element_bytes, zeroed) = (element_bytes as usize, zeroed != 0);
+
+    let start = byte_size(element_bytes, &shape).and_then(|bytes| {
+        let placed = usize::try_from(result).ok().and_then(|result| {
+            let overwritten = context.call.executable.defines_every_element();
+            (context.claim_place)(
+                result,
+                Claim { element_bytes, count: bytes / element_bytes, zeroed, overwritten },
+            )
+        });
+        placed.or_else(|| {
+            let block = if zeroed { Block::zeroed(bytes) } else { Block::new(bytes) };
+            Some(context.adopt(block?, bytes))
+        })
+    });
+    if start.is_none() {
+        let &Site::Allocate(span) = context.site(site) else { panic!("site {site} is not an allocation") };
+        context.call.stop(Stop::Error(out_of_memory(&shape, span).into()));
+    }
+    start
+}
+
+/// An address that starts none of the call's blocks is ignored.
+extern "C" fn free(context: &Context, block: *const u8) {
+    if !block.is_null() {
+        drop(context.call.ledgers.remove(context.worker as usize, block));
+    }
+}
+
+/// # Safety
+/// `words` points to the values of the site.
+unsafe extern "C" fn fail(context: &Context, site: c_uint, words: *const u64) -> Status {
+    let Site::Fail { fault, values, span } = context.site(site) else {
+        panic!("site {site} is not a failure")
+    };
+    // SAFETY: the caller's promise.
+    let value = |(position, &prim)| Scalar::from_bits(prim, unsafe { words.add(position).read() });
+    let values = values.iter().enumerate().map(value).collect();
+    context.call.stop(Stop::Error(Failure { fault: fault.clone(), values, span: *span }.into()))
+}
+
+/// # Safety
+/// `words` points to the flattened values of the site.
+unsafe extern "C" fn print(context: &Context, site: c_uint, words: *const u64) {
+    let Site::Print { template, values } = context.site(site) else { panic!("site {site} is not a print") };
+    // SAFETY: the caller's promise. The arrays are copied before generated code goes on.
+    let values: Vec<_> = unsafe { unflatten(values, words) }.map(|value| value.to_value()).collect();
+    let line = fill_template(template, &values) + "\n";
+    // A closed standard error is no reason to stop a program.
+    let _ = io::stderr().write_all(line.as_bytes());
+}

@@ -1,0 +1,108 @@
+//! Rust functions that generated code calls.
+#![expect(unsafe_code, reason = "reads and writes the words of a foreign call")]
+
+use std::ffi::c_uint;
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use kenaz_imp::ForeignFunction;
+use kenaz_ir::Failure;
+use smallvec::SmallVec;
+
+use super::arg::{Words, unflatten};
+use super::context::{Context, SUCCESS, Status, Stop};
+use crate::{Arg, Buffer, CallError};
+
+type Implementation = dyn Fn(&[Arg], &mut dyn FnMut(Arg)) -> Result<(), Failure> + Send + Sync;
+
+/// The implementation of a foreign function.
+#[derive(Clone)]
+pub struct Foreign {
+    name: String,
+    implementation: Arc<Implementation>,
+}
+
+impl Foreign {
+    /// Implements the function with this name. `implementation` gets the arguments, and hands each
+    /// result in turn to its second parameter. Results of the wrong number, type or rank are an error
+    /// of the call. It may run on any worker, and on several at once. If it panics, the call stops
+    /// and the panic resumes in the caller.
+    pub fn new(
+        name: impl Into<String>,
+        implementation: impl Fn(&[Arg], &mut dyn FnMut(Arg)) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: name.into(), implementation: Arc::new(implementation) }
+    }
+
+    /// The name of the function.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Debug for Foreign {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Foreign").field(&self.name).finish()
+    }
+}
+
+/// # Safety
+/// `args` points to the function's flattened arguments, and `results` to room for its results.
+pub(super) unsafe extern "C" fn call_foreign(
+    context: &Context,
+    function: c_uint,
+    args: *const u64,
+    results: *mut u64,
+) -> Status {
+    let (declaration, foreign) = context.call.executable.foreign(function as usize);
+    let mut lent = SmallVec::<[Arg; 12]>::new();
+    // SAFETY: the caller's promise. The arrays are lent until we return, which the implementation's
+    // type keeps it from outlasting.
+    lent.extend(unsafe { unflatten(&declaration.param_slots, args) });
+    let mut words = Words::new();
+    match panic::catch_unwind(AssertUnwindSafe(|| run(context, declaration, foreign, &lent, &mut words))) {
+        Ok(Ok(())) => {
+            // SAFETY: `run` checked that these are the words of exactly the declared results.
+            (0..words.len()).for_each(|position| unsafe { results.add(position).write(words[position]) });
+            SUCCESS
+        }
+        Ok(Err(error)) => context.call.stop(Stop::Error(error)),
+        Err(payload) => context.call.stop(Stop::Panic(payload)),
+    }
+}
+
+fn run(
+    context: &Context,
+    declaration: &ForeignFunction,
+    foreign: &Foreign,
+    args: &[Arg],
+    words: &mut Words,
+) -> Result<(), CallError> {
+    let misfit = || CallError::ForeignResults(declaration.name.clone());
+    let mut slots = declaration.result_slots.iter();
+    let mut outcome = Ok(());
+    (foreign.implementation)(args, &mut |result| {
+        if outcome.is_ok() {
+            let fits = slots.next().is_some_and(|&slot| result.fits(slot));
+            outcome = if fits { accept(context, result, words) } else { Err(misfit()) };
+        }
+    })?;
+    outcome?;
+    slots.next().map_or(Ok(()), |_| Err(misfit()))
+}
+
+/// Flattens a result, moving an array to a block that the call owns.
+fn accept(context: &Context, mut result: Arg, words: &mut Words) -> Result<(), CallError> {
+    if !matches!(result, Arg::Owned(_))
+        && let Err(view) = result.scalar_or_view()
+    {
+        result = Arg::Owned(Buffer::copy_of(&view)?);
+    }
+    result.flatten(words);
+    if let Arg::Owned(buffer) = result {
+        let (block, bytes) = buffer.into_block();
+        context.adopt(block, bytes);
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! Running generated code: its arguments and results, and what it calls back for.
+
+mod arg;
+mod call;
+mod context;
+mod foreign;
+mod launch;
+mod place;
+mod workers;
+
+pub use arg::{Arg, Returned};
+pub(crate) use context::EntryFn;
+pub use foreign::Foreign;
+pub use place::Place;
+pub(crate) use workers::Workers;

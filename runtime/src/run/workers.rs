@@ -1,0 +1,142 @@
+//! The threads that help a caller with a parallel launch.
+//!
+//! The caller starts on the work at once, and at the end waits only for helpers that have joined
+//! in. A `rayon` scope would wait for every helper to wake, however little work there was, and
+//! would run unrelated jobs of a user's pool meanwhile.
+#![expect(unsafe_code, reason = "lends the caller's stack to the helpers")]
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::{hint, mem, thread};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// That of a main thread, so that a kernel that runs on one does not overflow on a helper.
+const STACK_BYTES: usize = 8 << 20;
+/// How many invitations may wait for each helper. More pile up only while the helpers are busy
+/// with another caller's work, and would be stale when read.
+const BACKLOG: usize = 64;
+
+/// A caller, and a pool of one helper fewer than `count`.
+#[derive(Debug)]
+pub(crate) struct Workers {
+    count: usize,
+    /// Started by the first parallel launch. If the system refuses, callers work alone.
+    helpers: OnceLock<Option<ThreadPool>>,
+    unread_invitations: AtomicUsize,
+}
+
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// Work that helpers may join, holding the lock for reading, until the caller withdraws it.
+struct Invitation(RwLock<Option<Work<'static>>>);
+
+thread_local! {
+    static HELPING: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Workers {
+    /// The workers that all executables with this count share.
+    pub(crate) fn shared(count: usize) -> &'static Self {
+        static ALL: Mutex<Vec<&Workers>> = Mutex::new(Vec::new());
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter().copied().find(|workers| workers.count == count).unwrap_or_else(|| {
+            let workers = Self { count, helpers: OnceLock::new(), unread_invitations: AtomicUsize::new(0) };
+            all.push(Box::leak(Box::new(workers)));
+            all[all.len() - 1]
+        })
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Runs `work(0)` here, and `work(worker)` on each helper that arrives before that returns,
+    /// for distinct numbers below `count` and `limit`. It returns when all of those have.
+    pub(super) fn share(&'static self, limit: usize, work: Work) {
+        // SAFETY: helpers reach `work` only while they hold the invitation's lock. Before this
+        // function returns or unwinds, `Withdraw` waits for them and removes the reference.
+        let lent = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
+        let invitation = Arc::new(Invitation(RwLock::new(Some(lent))));
+        let _withdraw = Withdraw(&invitation);
+        if let Some(helpers) = self.helpers()
+            && self.unread_invitations.load(Ordering::Relaxed) < BACKLOG * self.count
+        {
+            for worker in 1..self.count.min(limit) {
+                let invitation = Arc::clone(&invitation);
+                self.unread_invitations.fetch_add(1, Ordering::Relaxed);
+                helpers.spawn(move || {
+                    self.unread_invitations.fetch_sub(1, Ordering::Relaxed);
+                    invitation.accept(worker);
+                });
+            }
+        }
+        work(0);
+    }
+
+    fn helpers(&self) -> Option<&ThreadPool> {
+        let start = || {
+            let builder = ThreadPoolBuilder::new().num_threads(self.count - 1).stack_size(STACK_BYTES);
+            builder.thread_name(|helper| format!("kenaz-{}", helper + 1)).build().ok()
+        };
+        self.helpers.get_or_init(start).as_ref()
+    }
+}
+
+impl Invitation {
+    fn accept(&self, worker: usize) {
+        // A foreign function that blocks in `rayon` makes its helper run other jobs of this pool.
+        // One of those could wait for the turn of the thread beneath it on the same stack.
+        if HELPING.replace(true) {
+            return;
+        }
+        if let Ok(offer) = self.0.try_read()
+            && let Some(work) = *offer
+        {
+            work(worker);
+        }
+        HELPING.set(false);
+    }
+}
+
+/// Withdraws an invitation when dropped, and waits for the helpers that accepted it.
+struct Withdraw<'a>(&'a Invitation);
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        // Helpers are on their last threads, which mostly end sooner than a sleeper would wake.
+        let mut backoff = Backoff::default();
+        while !backoff.has_waited_long() {
+            match self.0.0.try_write() {
+                Ok(mut offer) => return *offer = None,
+                Err(_) => backoff.wait(),
+            }
+        }
+        *self.0.0.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+/// Waits a little at a time: first on the core, then giving it up.
+#[derive(Default)]
+pub(super) struct Backoff {
+    rounds: u32,
+}
+
+impl Backoff {
+    const SPINS: u32 = 256;
+    const YIELDS: u32 = 1024;
+
+    pub(super) fn wait(&mut self) {
+        if self.rounds < Self::SPINS {
+            hint::spin_loop()
+        } else {
+            thread::yield_now()
+        }
+        self.rounds = self.rounds.saturating_add(1);
+    }
+
+    fn has_waited_long(&self) -> bool {
+        self.rounds >= Self::SPINS + Self::YIELDS
+    }
+}
