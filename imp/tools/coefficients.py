@@ -145,17 +145,18 @@ def main():
     doc = "`cbrt(1 + x)` on the interval of [`LN`]."
     polynomial("CBRT", doc, (3, 7), low, high, lambda x: mp.cbrt(1 + x), lambda _, y: 1 / y)
 
-    odd("SIN", "sin x", (4, 8), mp.pi / 2 * 1.004, mp.sin)
+    # With this slack, the series also rounds to 1 at pi / 2, so that `cos 0` is exact.
+    odd("SIN", "sin x", (4, 8), mp.pi / 2 * 1.01, mp.sin)
     odd("TAN", "tan x", (6, 14), mp.pi / 4 * 1.001, mp.tan)
     odd("ASIN", "asin x", (5, 12), mpf(0.5), mp.asin)
-    odd("ATAN", "atan x", (8, 20), mpf(1), mp.atan)
+    odd("ATAN", "atan x", (8, 19), mpf(1), mp.atan)
     split("HALF_PI", "`pi / 2`.", mp.pi / 2, [24] * 3, [53] * 3)
     doc = "`pi / 2`, in parts that fill at most half of a significand, but for the last."
     split("HALF_PI_SHORT", doc, mp.pi / 2, (12, 6, 12, 12, 24), (27, 23, 27, 27, 53))
     two_over_pi("TWO_OVER_PI_32", 32, 8)
     two_over_pi("TWO_OVER_PI_64", 64, 20)
 
-    erf_ratio(6, 7, 3.92)
+    erf_ratio(8, 6, 3.92)
     doc = "`erf x = x + x P(x^2)` for `|x| <= 1`."
     polynomial("ERF_NEAR", doc, (0, 12), 0, 1, lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda _, y: 1 / (1 + y))
     doc = "`erf(1 + x) = 1 - 2^P(x)` for `0 <= x <= 5`."
