@@ -55,7 +55,7 @@ pub(crate) fn outline(program: &Program, names: &Names, stmt: &Stmt) -> String {
 type Doc<'a> = DocBuilder<'a, Arena<'a>>;
 
 const BODY_INDENT: isize = 2;
-const WRAP_INDENT: isize = 4;
+const WRAP_INDENT: &str = "    ";
 
 #[derive(Clone, Copy)]
 struct Printer<'a> {
@@ -97,7 +97,7 @@ impl<'a> Printer<'a> {
         words!(self, results, self.op(&stmt.op), span)
     }
 
-    /// Only this function's frame stays on the stack while bodies nest, so each case has its own.
+    /// Split by family, which keeps the frames that nested bodies stack up small.
     fn op(&self, op: &Op) -> Doc<'a> {
         let name = self.arena.text(op.name());
         match op {
@@ -313,7 +313,9 @@ impl<'a> Printer<'a> {
         self.arena.intersperse(words, self.space())
     }
 
+    /// The indentation is text, because `pretty` indents a new line by the nesting of what follows
+    /// the break, and nesting that would push bodies to the right too.
     fn space(&self) -> Doc<'a> {
-        self.arena.softline().nest(WRAP_INDENT)
+        (self.arena.hardline() + WRAP_INDENT).flat_alt(" ").group()
     }
 }
