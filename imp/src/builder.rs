@@ -121,6 +121,22 @@ impl<'a> Builder<'a> {
         self.op(ScalarOp::Not, &[a.into()])
     }
 
+    /// `a / b` rounded up, for `i64` values where `a` is not negative and `b` is positive.
+    pub fn div_ceil(&self, a: impl Into<Expr<'a>>, b: impl Into<Expr<'a>>) -> Expr<'a> {
+        let (a, b) = (a.into(), b.into());
+        self.add(self.div(a, b), self.cast(self.lt(0, self.rem(a, b)), Prim::I64))
+    }
+
+    /// The product of `i64` values, which is 1 if there are none.
+    pub fn product(&self, factors: &[Expr<'a>]) -> Expr<'a> {
+        factors.iter().fold(1.into(), |product, &factor| self.mul(product, factor))
+    }
+
+    /// Whether all of some `bool` values hold. Each is evaluated.
+    pub fn all(&self, tests: impl IntoIterator<Item = Expr<'a>>) -> Expr<'a> {
+        tests.into_iter().reduce(|all, test| self.and(all, test)).unwrap_or(Scalar::from(true).into())
+    }
+
     /// Rust's `as`.
     pub fn cast(&self, a: impl Into<Expr<'a>>, to: Prim) -> Expr<'a> {
         self.op(ScalarOp::Cast(to), &[a.into()])

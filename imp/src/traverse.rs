@@ -121,7 +121,9 @@ pub trait Rewrite<'a> {
     fn operands_of(&mut self, expr: Expr<'a>) -> Expr<'a> {
         let arena = self.builder().arena();
         match expr {
-            Expr::Const(_) | Expr::Null(_) | Expr::Data(..) | Expr::Query(Query::Workers | Query::Worker) => expr,
+            Expr::Const(_) | Expr::Null(_) | Expr::Data(..) | Expr::Query(Query::Workers | Query::Worker) => {
+                expr
+            }
             Expr::Var(var) => self.var(var).into(),
             Expr::Query(Query::Address(memory)) => Expr::Query(Query::Address(self.var(memory))),
             Expr::Load(memory, &index) => Expr::Load(self.var(memory), arena.alloc(self.expr(index))),

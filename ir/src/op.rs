@@ -150,9 +150,28 @@ pub enum Op {
         /// Scalars or arrays.
         values: Vec<Atom>,
     },
-    /// A copy of an array in a block of its own. Memory stage only.
+    /// A copy of an array in a block of its own. This and the operations below belong to the memory
+    /// stage.
+    ///
+    /// Note [Holders and views]
+    ///
+    /// At that stage an array is a *view* of a block, or its *holder*. Parameters, constants, rows
+    /// and the results of `Lend` are views. Every other array is a holder, and its body must free it
+    /// or hand it over exactly once: as a result, as a loop's first state, to a reshape, to both
+    /// sides of a branch, or as the destination that an update or a scatter overwrites. Neither it
+    /// nor a view of it is used after that.
+    ///
+    /// The state of a loop and the result of a branch may have been handed a view, which is known
+    /// only at run time. So a loop copies nothing that it only reads. Such an *uncertain* holder
+    /// passes through `Own` before it is overwritten, or returned by a function or an operator.
     Copy(VarId),
-    /// Gives up the block of an array. It has no result. Memory stage only.
+    /// A view of a whole array, to hand over in its place.
+    Lend(VarId),
+    /// Takes over an uncertain holder, and copies it if it turns out to be a view.
+    Own(VarId),
+    /// The holder of a parameter that the entry point's caller has given up, and still frees.
+    Adopt(VarId),
+    /// Gives up a holder's block. It has no result.
     Free(VarId),
 }
 

@@ -1,6 +1,6 @@
 //! Segmented operations: what fusion turns the array combinators into.
 
-use crate::{Atom, Body, Monoid, ScanKind, Scatter, Type, VarId};
+use crate::{Atom, Body, Conflict, Monoid, ScanKind, Scatter, Type, VarId};
 
 /// A body that runs at every point of an index space, and what becomes of its results.
 #[derive(Clone, Debug)]
@@ -55,6 +55,17 @@ pub enum SegKind {
 }
 
 impl SegKind {
+    /// The monoids that the operation folds with.
+    pub fn monoids(&self) -> &[Monoid] {
+        match self {
+            Self::Red(monoids) => monoids,
+            Self::RedSegments { monoid, .. }
+            | Self::Scan { monoid, .. }
+            | Self::Hist(Scatter { conflict: Conflict::Combine(monoid), .. }) => std::slice::from_ref(monoid),
+            Self::Map | Self::Filter | Self::Hist(_) => &[],
+        }
+    }
+
     /// The operation's name in printed code.
     pub fn name(&self) -> &'static str {
         match self {

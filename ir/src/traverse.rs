@@ -130,7 +130,9 @@ macro_rules! traversal {
                         f($part::Atom(holds));
                         atoms(values).for_each(f);
                     }
-                    Self::Copy(array) | Self::Free(array) => f($part::Array(array)),
+                    Self::Copy(array) | Self::Lend(array) | Self::Own(array) | Self::Adopt(array) | Self::Free(array) => {
+                        f($part::Array(array));
+                    }
                 }
             }
         }

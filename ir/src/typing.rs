@@ -58,9 +58,12 @@ pub(crate) fn result_types(op: &Op, vars: &Vars, functions: &[Function]) -> Vec<
         Op::Unspecified(ty) => given([ty.clone()]),
         Op::Index { array, indices } => given([vars[*array].element(indices.len())]),
         Op::Reshape { array, shape } => given([Type { prim: vars.prim(*array), shape: shape.clone() }]),
-        Op::Update { array, .. } | Op::UpdateSlice { array, .. } | Op::Copy(array) => {
-            given([vars[*array].clone()])
-        }
+        Op::Update { array, .. }
+        | Op::UpdateSlice { array, .. }
+        | Op::Copy(array)
+        | Op::Lend(array)
+        | Op::Own(array)
+        | Op::Adopt(array) => given([vars[*array].clone()]),
         Op::Map(Map { space, elements, .. }) => given(arrays(elements, space)),
         Op::Reduce { monoid, .. } => given(types_of(&monoid.neutral)),
         Op::ReduceSegments { count, monoid, .. } => given(arrays(&types_of(&monoid.neutral), &[*count])),

@@ -1,11 +1,123 @@
 //! Segmented operations as chunked loops.
+//!
+//! An operation in host code is a kernel whose threads are chunks of its index space. One inside
+//! another is a loop in that thread. The innermost level that can run in lockstep is written as a
+//! block of lanes, which the vectoriser turns into vector code.
+//!
+//! Note [Chunks ignore the thread count]
+//!
+//! The length of a chunk follows from the sizes and from the estimated work, and the lane count from
+//! the target. Together they fix how a fold groups its elements, so its bits are the same on any
+//! number of threads.
 
-use kenaz_imp::{Bump, Program};
-use kenaz_ir::Verified;
+mod filter;
+mod fold;
+mod hist;
+mod map;
+mod nest;
+mod plan;
+mod scan;
+mod segments;
+mod sweep;
 
+use std::cell::Cell;
+
+use kenaz_imp::lower::{Array, Backend, Lowering, Operand};
+use kenaz_imp::{Bump, Expr, Instr, Program, Type, math};
+use kenaz_ir::{Conflict, Prim, SegKind, SegOp, VarId, Verified};
+
+use self::nest::Nest;
 use crate::CpuTarget;
 
-/// Lowers a memory-stage program to ImpCode whose kernels run in lanes.
-pub fn lower<'a>(_arena: &'a Bump, _program: Verified, _target: &CpuTarget) -> Program<'a> {
-    unimplemented!()
+/// Lowers a program to ImpCode whose kernels run in lanes.
+///
+/// # Panics
+/// If the program is not at the memory stage.
+pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &CpuTarget) -> Program<'a> {
+    let cpu = Cpu { target: *target, level: Cell::new(Level::Host), kernel_count: Cell::new(0) };
+    kenaz_imp::lower::lower(arena, program, &cpu)
+}
+
+/// What the code that is being emitted runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Level {
+    /// The calling thread, which may launch kernels.
+    Host,
+    /// A kernel's thread, which may open a block of lanes.
+    Thread,
+    /// A block of lanes.
+    Lane,
+}
+
+struct Cpu {
+    target: CpuTarget,
+    level: Cell<Level>,
+    kernel_count: Cell<usize>,
+}
+
+/// The bytes that one thread of a copy moves.
+const COPY_CHUNK_BYTES: usize = 1 << 20;
+
+impl<'a> Backend<'a> for Cpu {
+    fn features(&self) -> math::Features {
+        let mut features = math::Features::default();
+        features.has_fma = self.target.has_fma();
+        features
+    }
+
+    fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
+        let nest = Nest::new(self, cx, op, results);
+        match &op.kind {
+            SegKind::Map => nest.map(),
+            SegKind::Red(monoids) => nest.reduce(monoids),
+            SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
+            SegKind::Scan { monoid, kind, after, .. } => nest.scan(monoid, *kind, after),
+            SegKind::Filter => nest.filter(),
+            SegKind::Hist(target) => match &target.conflict {
+                Conflict::OneWins | Conflict::Distinct => nest.scatter(target),
+                Conflict::Combine(monoid) => nest.histogram(target, monoid),
+            },
+        }
+    }
+
+    fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>) {
+        let b = &cx.b;
+        let count = b.bind(to.count(b));
+        let copy = |start, count| {
+            b.emit(Instr::Copy { to: b.offset(to.memory, start), from: b.offset(from.memory, start), count });
+        };
+        if self.level.get() != Level::Host {
+            return copy(0.into(), count);
+        }
+        let chunk = (COPY_CHUNK_BYTES / to.prim().bytes()) as i64;
+        let threads = b.div_ceil(count, chunk);
+        self.launch(cx, "copy", threads, b.lt(1, threads), |thread| {
+            let start = b.bind(b.mul(thread, chunk));
+            copy(start, b.min(chunk, b.sub(count, start)));
+        });
+    }
+}
+
+impl Cpu {
+    fn at<R>(&self, level: Level, fill: impl FnOnce() -> R) -> R {
+        let outer = self.level.replace(level);
+        let result = fill();
+        self.level.set(outer);
+        result
+    }
+
+    /// Emits a kernel and its launch. `fill` builds the body from the thread's number.
+    fn launch<'a>(
+        &self,
+        cx: &Lowering<'a, '_>,
+        label: &str,
+        threads: Expr<'a>,
+        parallel: Expr<'a>,
+        fill: impl FnOnce(Expr<'a>),
+    ) {
+        let thread = cx.b.var(Type::Scalar(Prim::I64));
+        let body = self.at(Level::Thread, || cx.in_other_thread(|| cx.b.block(|| fill(thread.into()))));
+        let name = format!("{label}_{}", self.kernel_count.replace(self.kernel_count.get() + 1));
+        cx.b.emit(Instr::Launch { kernel: cx.b.kernel(&name, thread, body), threads, parallel });
+    }
 }

@@ -48,7 +48,9 @@ impl<'p, 'o> Machine<'p, 'o> {
             Op::Reshape { array, shape } => self.reshape(array, shape)?,
             Op::Update { array, indices, value } => self.update(array, indices, value)?,
             Op::UpdateSlice { array, start, value } => self.update_slice(array, start, value)?,
-            Op::Copy(array) => Val::Array(self.array(array)),
+            Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) => {
+                Val::Array(self.array(array))
+            }
             Op::Free(_) => return Ok(()),
             Op::Check(check) => return self.check(check),
             Op::Print { template, values } => {

@@ -45,6 +45,9 @@ impl Op {
         "check",
         "print",
         "copy",
+        "lend",
+        "own",
+        "adopt",
         "free",
     ];
 
@@ -72,6 +75,9 @@ impl Op {
             Self::Check(_) => "check",
             Self::Print { .. } => "print",
             Self::Copy(_) => "copy",
+            Self::Lend(_) => "lend",
+            Self::Own(_) => "own",
+            Self::Adopt(_) => "adopt",
             Self::Free(_) => "free",
         }
     }

@@ -145,7 +145,9 @@ impl<'a> Printer<'a> {
                 words!(self, name, self.atom(*holds), "else", fault)
             }
             Op::Print { template, values } => words!(self, name, self.message(template, values)),
-            Op::Copy(array) | Op::Free(array) => words!(self, name, self.atom(*array)),
+            Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) | Op::Free(array) => {
+                words!(self, name, self.atom(*array))
+            }
             _ => unreachable!("`{}` has a body", op.name()),
         }
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Span;
-use crate::text::Names;
+use crate::text::{Names, outline};
+use crate::{Program, Span, Stmt};
 
 /// A rule that every program keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +29,8 @@ pub enum Rule {
     ResultType,
     /// At the source stage, each size in a type is known to be the array's extent.
     Sizes,
+    /// At the memory stage, each block is given up once, and is not used after that.
+    Ownership,
 }
 
 impl fmt::Display for Rule {
@@ -44,6 +46,7 @@ impl fmt::Display for Rule {
             Self::OperandType => "operand type",
             Self::ResultType => "result type",
             Self::Sizes => "sizes",
+            Self::Ownership => "ownership",
         })
     }
 }
@@ -85,6 +88,20 @@ impl std::error::Error for VerifyError {}
 pub(crate) struct Violation {
     pub(crate) rule: Rule,
     pub(crate) detail: Box<dyn FnOnce(&Names) -> String>,
+}
+
+impl Violation {
+    /// The error for a violation in the function at a position, and in `stmt` if there is one.
+    pub(super) fn locate(self, program: &Program, function: usize, stmt: Option<&Stmt>) -> VerifyError {
+        let names = Names::of(program);
+        VerifyError {
+            rule: self.rule,
+            detail: (self.detail)(&names),
+            function: program.functions.get(function).map(|function| function.name.clone()),
+            span: stmt.map_or(Span::UNKNOWN, |stmt| stmt.span),
+            statement: stmt.map(|stmt| outline(program, &names, stmt)),
+        }
+    }
 }
 
 pub(crate) type Verdict = Result<(), Violation>;

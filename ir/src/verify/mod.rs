@@ -13,6 +13,8 @@
 //!   type and rank that the operation needs. Every size is an `i64`.
 //! - **result type**: a statement's results have the scalar type and rank that its operation gives.
 //! - **sizes**, at the source stage only: see Note [Sizes in types are true].
+//! - **ownership**, at the memory stage only: see Note [Holders and views] at
+//!   [`Op::Copy`](crate::Op::Copy).
 //!
 //! Note [Sizes in types are true]
 //!
@@ -27,6 +29,7 @@
 
 mod error;
 mod operands;
+mod ownership;
 mod walk;
 
 use std::ops::Deref;
@@ -34,7 +37,7 @@ use std::ops::Deref;
 pub use error::{Rule, VerifyError};
 pub(crate) use operands::Operands;
 
-use crate::Program;
+use crate::{Program, Stage};
 
 /// The greatest number of operations that a statement may lie inside. Everything that walks a
 /// program recurses into bodies, so this bounds its use of the stack.
@@ -55,6 +58,10 @@ impl Deref for Verified<'_> {
 impl Program {
     /// Checks the [rules](Rule) of the program's stage, and reports the first that is broken.
     pub fn verify(&self) -> Result<Verified<'_>, VerifyError> {
-        walk::verify(self).map(|()| Verified(self))
+        walk::verify(self)?;
+        if self.stage == Stage::Memory {
+            ownership::verify(self)?;
+        }
+        Ok(Verified(self))
     }
 }

@@ -115,7 +115,9 @@ impl Operands<'_> {
                 self.scalars(values)
             }
             Op::Print { .. } => Ok(()),
-            Op::Copy(array) | Op::Free(array) => self.element(*array, 1).map(drop),
+            Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) | Op::Free(array) => {
+                self.element(*array, 1).map(drop)
+            }
         }
     }
 

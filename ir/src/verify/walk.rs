@@ -2,26 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use super::error::{Verdict, Violation, broken, require, same_count};
+use super::error::{Verdict, broken, require, same_count};
 use super::operands::{Kind, Operands};
 use super::{MAX_NESTING, Rule, VerifyError};
-use crate::text::{Names, outline};
 use crate::typing::result_types;
-use crate::{Atom, Body, Function, Op, Part, Program, Span, Stage, Stmt, VarId};
+use crate::{Atom, Body, Function, Op, Part, Program, Stage, Stmt, VarId};
 
 pub(super) fn verify(program: &Program) -> Result<(), VerifyError> {
     let states = vec![State::Unbound; program.vars.len()];
     let mut walk = Walk { program, states, in_scope: Vec::new(), position: 0, path: Vec::new() };
-    walk.functions().map_err(|Violation { rule, detail }| {
-        let (names, stmt) = (Names::of(program), walk.path.last());
-        VerifyError {
-            rule,
-            detail: detail(&names),
-            function: program.functions.get(walk.position).map(|function| function.name.clone()),
-            span: stmt.map_or(Span::UNKNOWN, |stmt| stmt.span),
-            statement: stmt.map(|stmt| outline(program, &names, stmt)),
-        }
-    })
+    walk.functions().map_err(|violation| violation.locate(program, walk.position, walk.path.last().copied()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -192,7 +182,7 @@ fn belongs_to(op: &Op, stage: Stage) -> bool {
         | Op::Filter { .. }
         | Op::Scatter { .. } => stage < Stage::Segmented,
         Op::Seg(_) => stage >= Stage::Segmented,
-        Op::Copy(_) | Op::Free(_) => stage == Stage::Memory,
+        Op::Copy(_) | Op::Lend(_) | Op::Own(_) | Op::Adopt(_) | Op::Free(_) => stage == Stage::Memory,
         Op::Scalar(..)
         | Op::Constant(_)
         | Op::Unspecified(_)

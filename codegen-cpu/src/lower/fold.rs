@@ -1,0 +1,214 @@
+//! `SegRed`, and the folding that the other operations share.
+
+use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::{Expr, LaneOp, Var};
+use kenaz_ir::Monoid;
+
+use super::Level;
+use super::nest::{MOST_CHUNKS, Nest, Range, lent, operands, scalars};
+
+/// Runs of an odd multiple of this many elements start in different sets of the cache.
+const RUN_QUANTUM: i64 = 16;
+
+/// Emits the element at an index. The caller releases it.
+pub(super) type Elements<'f, 'a> = &'f dyn Fn(Expr<'a>) -> Vec<Operand<'a>>;
+
+/// A running fold.
+pub(super) struct Accumulator<'a>(Vec<Part<'a>>);
+
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Scalar(Var),
+    /// A block that is overwritten.
+    Array(Array<'a>),
+}
+
+impl<'a> Nest<'_, 'a, '_> {
+    pub(super) fn reduce(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
+        let folded = self.neutral(monoids).len();
+        let stored = self.outputs(folded);
+        let element = |index| {
+            let places = std::iter::repeat_n(None, folded).chain(self.rows(&stored, index));
+            let mut values = self.cx.apply_into(&self.op.body, &[Operand::Scalar(index)], places);
+            self.write(&stored, index, &values.split_off(folded));
+            values
+        };
+        let total = if self.level == Level::Host {
+            self.fold_chunks(monoids, &element)
+        } else {
+            self.fold(monoids, Range::new(self.b, 0, self.total), &element)
+        };
+        [total, operands(&stored)].concat()
+    }
+
+    fn fold_chunks(&self, monoids: &[Monoid], element: Elements<'_, 'a>) -> Vec<Operand<'a>> {
+        let b = self.b;
+        let len = match self.lanes {
+            Some(lanes) if !commute(monoids) => {
+                let quantum = RUN_QUANTUM * i64::from(lanes.register);
+                b.bind(b.add(self.chunk_len(2 * quantum), quantum))
+            }
+            _ => self.chunk_len(self.group()),
+        };
+        let count = b.bind(b.div_ceil(self.total, len));
+        let partials = self.tables(&self.op.elements[..self.neutral(monoids).len()], count, MOST_CHUNKS);
+        self.for_each_chunk(self.total, len, |number, range| {
+            self.write(&partials, number, &self.fold(monoids, range, element));
+        });
+        let total = self.accumulator(&self.neutral(monoids));
+        self.cx.repeat(0.into(), count, |number| self.absorb(&total, monoids, &self.read(&partials, number)));
+        self.release(&partials);
+        self.finish(total)
+    }
+
+    /// Folds a range within one thread. The caller releases the result.
+    pub(super) fn fold(
+        &self,
+        monoids: &[Monoid],
+        range: Range<'a>,
+        element: Elements<'_, 'a>,
+    ) -> Vec<Operand<'a>> {
+        let b = self.b;
+        let total = self.accumulator(&self.neutral(monoids));
+        let one_by_one = |range: Range<'a>| {
+            self.cx.repeat(range.start, range.end, |index| self.absorb(&total, monoids, &element(index)));
+        };
+        // `feed` gets the lane's number and a way to give the lane an index.
+        let by_lanes = |count, range: Range<'a>, feed: &dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>))| {
+            b.when(b.lt(range.start, range.end), || {
+                self.in_lanes(count, |lane| {
+                    let own = self.accumulator(&self.neutral(monoids));
+                    feed(lane, &|index| self.absorb(&own, monoids, &element(index)));
+                    self.absorb(&total, monoids, &self.fold_lanes(monoids, count, self.finish(own)));
+                });
+            });
+        };
+        match self.lanes {
+            None => one_by_one(range),
+            Some(lanes) if commute(monoids) => {
+                let (groups, tail) = self.split(range, lanes.group);
+                by_lanes(lanes.group, groups, &|lane, take| {
+                    self.whole_groups(groups, lanes.group, lane, &|_| (), take)
+                });
+                by_lanes(lanes.register, tail, &|lane, take| {
+                    self.masked_groups(tail, lanes.register, lane, take)
+                });
+            }
+            // The order must stay, so each lane takes a contiguous run.
+            Some(lanes) => {
+                let (runs, tail) = self.split(range, lanes.register);
+                let run = b.bind(b.div(runs.len(b), i64::from(lanes.register)));
+                by_lanes(lanes.register, runs, &|lane, take| {
+                    let first = b.bind(b.add(runs.start, b.mul(lane, run)));
+                    b.repeat(0, run, 1, |step| take(b.bind(b.add(first, step))));
+                });
+                one_by_one(tail);
+            }
+        }
+        self.finish(total)
+    }
+
+    /// Folds the values of all lanes, in their order, into one that they share.
+    fn fold_lanes(&self, monoids: &[Monoid], count: u16, mut values: Vec<Operand<'a>>) -> Vec<Operand<'a>> {
+        let mut distances: Vec<_> = (0..count.ilog2()).map(|level| 1 << level).collect();
+        // Far partners first halves the live registers at each step.
+        if commute(monoids) {
+            distances.reverse();
+        }
+        for distance in distances {
+            let partners = self.shuffled(&values, &values, (0..count).map(|lane| lane ^ distance));
+            values = self.combine(monoids, &values, &partners);
+        }
+        self.extracted(&values, 0)
+    }
+
+    /// For each part, the entries `pattern` of the lanes of `first` followed by those of `second`.
+    pub(super) fn shuffled(
+        &self,
+        first: &[Operand<'a>],
+        second: &[Operand<'a>],
+        pattern: impl Iterator<Item = u16>,
+    ) -> Vec<Operand<'a>> {
+        let shuffle = LaneOp::Shuffle(self.b.slice(&pattern.collect::<Vec<_>>()));
+        let parts =
+            first.iter().zip(second).map(|(a, b)| self.b.across_lanes(shuffle, &[a.scalar(), b.scalar()]));
+        parts.map(|part| self.b.bind(part).into()).collect()
+    }
+
+    /// What one lane holds.
+    pub(super) fn extracted(&self, values: &[Operand<'a>], lane: u16) -> Vec<Operand<'a>> {
+        let parts = values.iter().map(|value| self.b.across_lanes(LaneOp::Extract(lane), &[value.scalar()]));
+        scalars(&parts.map(|part| self.b.bind(part)).collect::<Vec<_>>())
+    }
+
+    /// The parts of the neutral element of several monoids side by side.
+    pub(super) fn neutral(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
+        monoids.iter().flat_map(|monoid| lent(&self.cx.operands(&monoid.neutral))).collect()
+    }
+
+    /// Applies several monoids side by side. The caller releases the result.
+    pub(super) fn combine(
+        &self,
+        monoids: &[Monoid],
+        left: &[Operand<'a>],
+        right: &[Operand<'a>],
+    ) -> Vec<Operand<'a>> {
+        let mut combined = Vec::new();
+        for monoid in monoids {
+            let parts = combined.len()..combined.len() + monoid.neutral.len();
+            combined.extend(self.cx.apply(&monoid.combine, &[&left[parts.clone()], &right[parts]].concat()));
+        }
+        combined
+    }
+
+    /// An accumulator that starts as a copy of `first`.
+    pub(super) fn accumulator(&self, first: &[Operand<'a>]) -> Accumulator<'a> {
+        let parts = first.iter().map(|&value| match value {
+            Operand::Scalar(scalar) => Part::Scalar(self.b.declare(scalar)),
+            Operand::Array(array) => {
+                let block = self.cx.allocate(array.prim(), array.shape);
+                self.cx.write(block, &[], value.lent());
+                Part::Array(block)
+            }
+        });
+        Accumulator(parts.collect())
+    }
+
+    /// Lends the present value. Its arrays change with the accumulator.
+    pub(super) fn current(&self, accumulator: &Accumulator<'a>) -> Vec<Operand<'a>> {
+        let parts = accumulator.0.iter().map(|&part| match part {
+            Part::Scalar(var) => self.b.bind(var).into(),
+            Part::Array(block) => Operand::from(block).lent(),
+        });
+        parts.collect()
+    }
+
+    /// Replaces the value, and releases the new one.
+    pub(super) fn replace(&self, accumulator: &Accumulator<'a>, values: &[Operand<'a>]) {
+        for (&part, &value) in accumulator.0.iter().zip(values) {
+            match part {
+                Part::Scalar(var) => self.b.assign(var, value.scalar()),
+                Part::Array(block) => self.cx.write(block, &[], value),
+            }
+        }
+    }
+
+    /// Folds in an element from the right, and releases it.
+    pub(super) fn absorb(&self, accumulator: &Accumulator<'a>, monoids: &[Monoid], element: &[Operand<'a>]) {
+        self.replace(accumulator, &self.combine(monoids, &self.current(accumulator), element));
+        self.release(element);
+    }
+
+    /// The last value, which the caller releases.
+    pub(super) fn finish(&self, accumulator: Accumulator<'a>) -> Vec<Operand<'a>> {
+        let parts = accumulator.0.into_iter().map(|part| match part {
+            Part::Scalar(var) => self.b.bind(var).into(),
+            Part::Array(block) => block.into(),
+        });
+        parts.collect()
+    }
+}
+
+fn commute(monoids: &[Monoid]) -> bool {
+    monoids.iter().all(|monoid| monoid.commutative)
+}

@@ -1,0 +1,157 @@
+//! `SegHist`.
+
+use std::slice;
+
+use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::{Expr, Query};
+use kenaz_ir::{Monoid, Prim, Scatter, Type};
+
+use super::Level;
+use super::nest::{Nest, Range, operands};
+
+/// How many elements are computed in lanes before they are folded in one by one.
+const STAGE_LEN: i64 = 256;
+/// A private table must serve this many elements for each of its bins, to repay its merging.
+const ELEMENTS_PER_BIN: i64 = 2;
+/// A body of more statements than this is worth computing in lanes.
+const SMALL_BODY: usize = 6;
+
+impl<'a> Nest<'_, 'a, '_> {
+    /// Threads write straight to the destination. Where two meet, each scalar comes from one of them.
+    pub(super) fn scatter(&self, target: &Scatter) -> Vec<Operand<'a>> {
+        let dests = self.dests(target);
+        let bins = self.flattened(&dests, target.depth);
+        self.share_out(self.total, |range| {
+            self.for_each_row(range, |outer, _, columns| {
+                self.sweep(columns, &|column| {
+                    let values = self.element(&[outer, &[column]].concat());
+                    self.at_bin(dests[0], &values, target.depth, |bin, values| {
+                        self.write(&bins, bin, values)
+                    });
+                });
+            });
+        });
+        operands(&dests)
+    }
+
+    /// Each thread folds a share of the elements into a table of its own, and the tables are then
+    /// merged. The first thread's table is the destination.
+    pub(super) fn histogram(&self, target: &Scatter, monoid: &Monoid) -> Vec<Operand<'a>> {
+        let (b, monoid, dests) = (self.b, slice::from_ref(monoid), self.dests(target));
+        let bins = self.flattened(&dests, target.depth);
+        if self.level != Level::Host {
+            self.fold_into(&bins, dests[0], target.depth, monoid, Range::new(b, 0, self.total));
+            return operands(&dests);
+        }
+
+        let bin_count = bins[0].shape[0];
+        let affordable = b.div(b.div(self.total, ELEMENTS_PER_BIN), b.max(bin_count, 1));
+        let threads =
+            b.bind(b.select(self.parallel(), b.max(b.min(affordable, Expr::Query(Query::Workers)), 1), 1));
+        let private_count = b.bind(b.sub(threads, 1));
+        // The padding keeps two threads off one cache line.
+        let pitch = b.bind(b.add(bin_count, 64));
+        let private = self.buffers(&self.op.elements[target.depth..], b.bind(b.mul(private_count, pitch)));
+        let len = b.bind(b.div_ceil(self.total, threads));
+        self.for_each_thread(threads, |thread| {
+            let is_first = b.eq(thread, 0);
+            let table = bins.iter().zip(&private).map(|(shared, private)| {
+                let memory = b.declare(shared.memory);
+                b.when(b.not(is_first), || {
+                    b.assign(memory, private.starting_at(b, b.mul(b.sub(thread, 1), pitch)).memory)
+                });
+                Array::view(b.name(memory.into()), shared.shape)
+            });
+            let table: Vec<_> = table.collect();
+            self.sweep(Range::new(b, 0, b.select(is_first, 0, bin_count)), &|bin| {
+                self.write(&table, bin, &self.neutral(monoid))
+            });
+            let start = b.bind(b.min(b.mul(thread, len), self.total));
+            self.fold_into(
+                &table,
+                dests[0],
+                target.depth,
+                monoid,
+                Range::new(b, start, b.min(b.add(start, len), self.total)),
+            );
+        });
+        self.share_out(b.bind(b.select(b.eq(private_count, 0), 0, bin_count)), |range| {
+            self.cx.repeat(0.into(), private_count, |other| {
+                self.sweep(range, &|bin| {
+                    self.fold_at(&bins, bin, monoid, &self.read(&private, b.add(b.mul(other, pitch), bin)));
+                });
+            });
+        });
+        self.release(&private);
+        operands(&dests)
+    }
+
+    fn dests(&self, target: &Scatter) -> Vec<Array<'a>> {
+        target.dests.iter().map(|&dest| self.cx.operand(dest).array()).collect()
+    }
+
+    /// Folds the elements of a range into `table`, whose bins are the flattened ones of `dest`.
+    fn fold_into(
+        &self,
+        table: &[Array<'a>],
+        dest: Array<'a>,
+        depth: usize,
+        monoid: &[Monoid],
+        range: Range<'a>,
+    ) {
+        let b = self.b;
+        let deliver = |values: &[Operand<'a>]| {
+            self.at_bin(dest, values, depth, |bin, values| self.fold_at(table, bin, monoid, values));
+        };
+        let mut size = 0;
+        self.op.body.for_each_stmt(&mut |_| size += 1);
+        self.for_each_row(range, |outer, _, columns| {
+            let element = |column| self.element(&[outer, &[column]].concat());
+            if self.lanes.is_none() || size <= SMALL_BODY {
+                return self.cx.repeat(columns.start, columns.end, |column| deliver(&element(column)));
+            }
+            // Lanes that meet in a bin would lose an update, so they only prepare the elements.
+            let types: &[Type] = &self.op.elements;
+            let staged = self.tables(types, STAGE_LEN.into(), STAGE_LEN);
+            b.repeat(columns.start, columns.end, STAGE_LEN, |start| {
+                let stage = Range::new(b, 0, b.min(b.sub(columns.end, start), STAGE_LEN));
+                self.sweep(stage, &|slot| self.write(&staged, slot, &element(b.bind(b.add(start, slot)))));
+                b.repeat(0, stage.end, 1, |slot| deliver(&self.read(&staged, slot)));
+            });
+        });
+    }
+
+    /// Folds `values` into a bin, and releases them.
+    pub(super) fn fold_at(
+        &self,
+        table: &[Array<'a>],
+        bin: Expr<'a>,
+        monoid: &[Monoid],
+        values: &[Operand<'a>],
+    ) {
+        self.write(table, bin, &self.combine(monoid, &self.read(table, bin), values));
+        self.release(values);
+    }
+
+    /// If the first `depth` of `values` are an index within `dest`, runs `put` with its flat position
+    /// and the other values, which `put` releases.
+    fn at_bin(
+        &self,
+        dest: Array<'a>,
+        values: &[Operand<'a>],
+        depth: usize,
+        put: impl FnOnce(Expr<'a>, &[Operand<'a>]),
+    ) {
+        let b = self.b;
+        let (indices, values) = values.split_at(depth);
+        let indices: Vec<_> = indices.iter().map(|index| index.scalar()).collect();
+        let unsigned = |value| b.cast(value, Prim::U64);
+        let inside = indices.iter().zip(dest.shape).map(|(&index, &extent)| match self.cpu.level.get() {
+            // The vectoriser keeps the signed form out of 64-bit lanes.
+            Level::Lane => b.and(b.le(0, index), b.lt(index, extent)),
+            Level::Host | Level::Thread => b.lt(unsigned(index), unsigned(extent)),
+        });
+        let bin = Array::view(dest.memory, &dest.shape[..depth]).position(b, &indices);
+        b.branch(b.all(inside), || put(b.bind(bin), values), || self.release(values));
+    }
+}

@@ -1,0 +1,116 @@
+//! `SegMap`.
+
+use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::{Expr, Instr, Query, StoreHint};
+
+use super::nest::{Nest, Range, operands, scalars};
+use super::plan::{self, Lanes};
+use super::sweep::LINE_BYTES;
+
+/// The extent of a tile along the axis that the input is contiguous in.
+const TILE_ROWS: i64 = 512;
+/// The bytes of a tile's widest output along the last axis.
+const TILE_ROW_BYTES: i64 = 256;
+
+impl<'a> Nest<'_, 'a, '_> {
+    pub(super) fn map(&self) -> Vec<Operand<'a>> {
+        let outputs = self.outputs(0);
+        let flat = self.flattened(&outputs, self.space.len());
+        let streaming = self.should_stream(&outputs, self.total);
+        let reads = plan::reads(&self.cx.program.vars, self.op);
+        match self.lanes {
+            Some(lanes) if reads.across > reads.along && !outputs.is_empty() => {
+                self.map_transposed(&flat, lanes, streaming);
+            }
+            _ => self.share_out(self.total, |range| {
+                self.map_range(&flat, range, streaming);
+                self.fence(streaming);
+            }),
+        }
+        operands(&outputs)
+    }
+
+    fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
+        self.for_each_row(range, |outer, origin, columns| {
+            let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(self.b, origin)).collect();
+            self.sweep_into(columns, &rows, streaming, &|_| (), &|column, places| {
+                self.cx.apply_into(&self.op.body, &scalars(&[outer, &[column]].concat()), places)
+            });
+        });
+    }
+
+    /// A map that reads along its second-last axis. Each tile is computed along that axis into a
+    /// buffer, and then turned on its way out, so that both sides of memory see long runs.
+    fn map_transposed(&self, outputs: &[Array<'a>], lanes: Lanes, streaming: Expr<'a>) {
+        let b = self.b;
+        let [ref outer @ .., height, width] = self.space[..] else {
+            unreachable!("a transposed map has two axes")
+        };
+        let widest =
+            outputs.iter().map(|output| output.prim().bytes() as i64).max().expect("there is an output");
+        let tile_width = TILE_ROW_BYTES / widest;
+        // The padding spreads a buffer's rows over the sets of the cache.
+        let pitch = TILE_ROWS + LINE_BYTES / widest;
+        let tiles =
+            [outer, &[b.bind(b.div_ceil(height, TILE_ROWS)), b.bind(b.div_ceil(width, tile_width))]].concat();
+        self.for_each_thread(b.product(&tiles), |tile| {
+            let [ref outer_indices @ .., down, across] = self.unflatten(tile, &tiles)[..] else {
+                unreachable!()
+            };
+            let (rows, columns) =
+                (self.chunk(height, TILE_ROWS.into(), down), self.chunk(width, tile_width.into(), across));
+            let buffers = self.buffers(&self.op.elements, (tile_width * pitch).into());
+            let in_buffer =
+                |row, column| b.add(b.mul(b.sub(column, columns.start), pitch), b.sub(row, rows.start));
+            b.repeat(columns.start, columns.end, 1, |column| {
+                self.sweep(rows, &|row| {
+                    self.write(
+                        &buffers,
+                        in_buffer(row, column),
+                        &self.element(&[outer_indices, &[row, column]].concat()),
+                    );
+                });
+            });
+
+            let plane = b.bind(b.mul(b.div(tile, b.product(&tiles[outer.len()..])), height));
+            for (&output, buffer) in outputs.iter().zip(&buffers) {
+                let position = |row, column| b.add(b.mul(b.add(plane, row), width), column);
+                let turn = |rows: Range<'a>, column, hint| {
+                    b.repeat(rows.start, rows.end, 1, |row| {
+                        let value = b.bind(b.load(buffer.memory, in_buffer(row, column)));
+                        b.emit(Instr::Store {
+                            memory: output.memory,
+                            index: position(row, column),
+                            value,
+                            hint,
+                        });
+                    });
+                };
+                let line = (LINE_BYTES / output.prim().bytes() as i64) as u16;
+                let (lines, tail) = self.split(columns, line);
+                let misalignment = b.or(
+                    Expr::Query(Query::Address(output.memory)),
+                    b.mul(width, output.prim().bytes() as i64),
+                );
+                let turn_lines = |hint| {
+                    self.in_lanes(line, |lane| {
+                        self.whole_groups(lines, line, lane, &|_| (), &|column| turn(rows, column, hint))
+                    });
+                };
+                let aligned = b.eq(b.and(misalignment, LINE_BYTES - 1), 0);
+                b.branch(
+                    b.and(streaming, aligned),
+                    || turn_lines(StoreHint::Streaming),
+                    || turn_lines(StoreHint::Cached),
+                );
+                self.in_lanes(lanes.register, |lane| {
+                    self.masked_groups(tail, lanes.register, lane, &|column| {
+                        turn(rows, column, StoreHint::Cached)
+                    });
+                });
+            }
+            self.release(&buffers);
+            self.fence(streaming);
+        });
+    }
+}

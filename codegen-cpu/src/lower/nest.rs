@@ -1,0 +1,237 @@
+//! One segmented operation while it is lowered: its elements, its chunks and its tables.
+
+use kenaz_imp::lower::{Array, Lowering, Operand};
+use kenaz_imp::{Builder, Expr, Instr};
+use kenaz_ir::{Op, Scalar, SegOp, Type, VarId};
+
+use super::plan::{self, Lanes, MOST_WORK};
+use super::{Cpu, Level};
+
+/// The work of a chunk, where nothing else bounds it: a few microseconds.
+const CHUNK_WORK: i64 = 1 << 18;
+/// The work that repays waking other cores.
+const PARALLEL_WORK: i64 = 1 << 20;
+/// Enough chunks to balance a large machine, and few enough for a table on the stack.
+pub(super) const MOST_CHUNKS: i64 = 512;
+/// The buffers of a chunk that is passed over twice. They stay in the second-level cache.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// The indices from `start` up to `end`, which is not below it.
+#[derive(Clone, Copy)]
+pub(super) struct Range<'a> {
+    pub(super) start: Expr<'a>,
+    pub(super) end: Expr<'a>,
+}
+
+impl<'a> Range<'a> {
+    pub(super) fn new(b: &Builder<'a>, start: impl Into<Expr<'a>>, end: impl Into<Expr<'a>>) -> Self {
+        Self { start: b.bind(start), end: b.bind(end) }
+    }
+
+    pub(super) fn len(self, b: &Builder<'a>) -> Expr<'a> {
+        b.sub(self.end, self.start)
+    }
+}
+
+pub(super) struct Nest<'n, 'a, 'p> {
+    pub(super) cpu: &'n Cpu,
+    pub(super) cx: &'n Lowering<'a, 'p>,
+    pub(super) b: &'n Builder<'a>,
+    pub(super) op: &'n SegOp,
+    pub(super) results: &'n [VarId],
+    pub(super) level: Level,
+    pub(super) space: Vec<Expr<'a>>,
+    /// The number of points in the space.
+    pub(super) total: Expr<'a>,
+    pub(super) lanes: Option<Lanes>,
+    /// For one element.
+    work: Expr<'a>,
+}
+
+impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
+    pub(super) fn new(cpu: &'n Cpu, cx: &'n Lowering<'a, 'p>, op: &'n SegOp, results: &'n [VarId]) -> Self {
+        let (b, level, space) = (&cx.b, cpu.level.get(), cx.scalars(&op.space));
+        let lanes = if level == Level::Lane { None } else { plan::lanes(&cx.program.vars, op, &cpu.target) };
+        let work = if level == Level::Lane { 1.into() } else { plan::work(cx, op, lanes) };
+        Self { cpu, cx, b, op, results, level, total: b.bind(b.product(&space)), space, lanes, work }
+    }
+
+    /// Emits the body at a point.
+    pub(super) fn element(&self, indices: &[Expr<'a>]) -> Vec<Operand<'a>> {
+        self.cx.apply(&self.op.body, &scalars(indices))
+    }
+
+    /// The arrays for the results from `first` on.
+    pub(super) fn outputs(&self, first: usize) -> Vec<Array<'a>> {
+        self.results[first..].iter().map(|&result| self.cx.allocate_result(result)).collect()
+    }
+
+    /// A temporary array of `count` elements for each type.
+    pub(super) fn buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
+        let shape = |element: &Type| [vec![count], self.cx.scalars(&element.shape)].concat();
+        elements.iter().map(|element| self.cx.allocate(element.prim, &shape(element))).collect()
+    }
+
+    /// Like [`buffers`](Self::buffers), but scalars go on the stack, as `count` is at most `bound`.
+    pub(super) fn tables(&self, elements: &[Type], count: Expr<'a>, bound: i64) -> Vec<Array<'a>> {
+        let table = |element: &Type| match element.is_array() {
+            true => self.buffers(std::slice::from_ref(element), count)[0],
+            false => Array::view(self.b.scratch(element.prim, bound as u32), self.b.slice(&[count])),
+        };
+        elements.iter().map(table).collect()
+    }
+
+    pub(super) fn read(&self, arrays: &[Array<'a>], index: Expr<'a>) -> Vec<Operand<'a>> {
+        arrays.iter().map(|array| array.get(self.b, &[index])).collect()
+    }
+
+    /// Writes a value to each array, and releases it.
+    pub(super) fn write(&self, arrays: &[Array<'a>], index: Expr<'a>, values: &[Operand<'a>]) {
+        arrays.iter().zip(values).for_each(|(&array, &value)| self.cx.write(array, &[index], value));
+    }
+
+    /// The row of each array at an index, for those that have rows.
+    pub(super) fn rows(&self, arrays: &[Array<'a>], index: Expr<'a>) -> Vec<Option<Array<'a>>> {
+        arrays.iter().map(|array| (array.shape.len() > 1).then(|| array.row(self.b, &[index]))).collect()
+    }
+
+    pub(super) fn release(&self, values: &[impl Into<Operand<'a>> + Copy]) {
+        values.iter().for_each(|&value| self.cx.release(value));
+    }
+
+    /// Whether other cores should help. Prints keep their order by staying on one.
+    pub(super) fn parallel(&self) -> Expr<'a> {
+        let mut prints = false;
+        plan::for_each_body(self.op, |body| {
+            body.for_each_stmt(&mut |stmt| prints |= matches!(stmt.op, Op::Print { .. }))
+        });
+        if prints || self.level != Level::Host {
+            return Scalar::from(false).into();
+        }
+        self.b.le(PARALLEL_WORK, self.b.mul(self.b.min(self.total, MOST_WORK), self.work))
+    }
+
+    /// A chunk length that is a multiple of `quantum`, and makes at most [`MOST_CHUNKS`] chunks.
+    pub(super) fn chunk_len(&self, quantum: i64) -> Expr<'a> {
+        let b = self.b;
+        let len = b.max(b.div_ceil(CHUNK_WORK, self.work), b.div_ceil(self.total, MOST_CHUNKS));
+        b.bind(b.mul(b.div_ceil(b.bind(len), quantum), quantum))
+    }
+
+    /// The length of a chunk that keeps `elements` in buffers, and a bound on it for sizing those.
+    /// Where it can, the bound is a constant, so that an enclosing loop reuses them.
+    pub(super) fn buffered_chunk_len(&self, elements: &[Type]) -> (Expr<'a>, Expr<'a>) {
+        let (b, quantum) = (self.b, self.group());
+        let by_work = b.mul(b.div_ceil(b.bind(b.div_ceil(CHUNK_WORK * 2, self.work)), quantum), quantum);
+        if elements.iter().any(Type::is_array) {
+            let len = b.bind(by_work);
+            return (len, b.bind(b.min(len, self.total)));
+        }
+        let bytes = elements.iter().map(|element| element.prim.bytes()).sum::<usize>().max(1);
+        let bound = ((BUFFER_BYTES / bytes) as i64 / quantum).max(1) * quantum;
+        (b.bind(b.min(by_work, bound)), bound.into())
+    }
+
+    /// The number of elements that the main loop takes at once.
+    pub(super) fn group(&self) -> i64 {
+        self.lanes.map_or(1, |lanes| lanes.group.into())
+    }
+
+    /// Runs `fill` for each number below `count`: as a kernel on the host, and elsewhere as a loop.
+    pub(super) fn for_each_thread(&self, count: Expr<'a>, fill: impl FnOnce(Expr<'a>)) {
+        if self.level == Level::Host {
+            self.cpu.launch(self.cx, self.op.kind.name(), count, self.parallel(), fill);
+        } else {
+            self.cx.repeat(0.into(), count, fill);
+        }
+    }
+
+    /// Runs `fill` with the number and the range of each chunk of `0..total`.
+    pub(super) fn for_each_chunk(
+        &self,
+        total: Expr<'a>,
+        len: Expr<'a>,
+        fill: impl FnOnce(Expr<'a>, Range<'a>),
+    ) {
+        self.for_each_thread(self.b.div_ceil(total, len), |number| {
+            fill(number, self.chunk(total, len, number))
+        });
+    }
+
+    pub(super) fn chunk(&self, total: Expr<'a>, len: Expr<'a>, number: Expr<'a>) -> Range<'a> {
+        let start = self.b.bind(self.b.mul(number, len));
+        Range::new(self.b, start, self.b.add(start, self.b.min(len, self.b.sub(total, start))))
+    }
+
+    /// Covers `0..total` with ranges, where their number and order do not matter.
+    pub(super) fn share_out(&self, total: Expr<'a>, fill: impl FnOnce(Range<'a>)) {
+        if self.level == Level::Host {
+            self.for_each_chunk(total, self.chunk_len(self.group()), |_, range| fill(range));
+        } else {
+            fill(Range::new(self.b, 0, total));
+        }
+    }
+
+    /// Emits code that runs for one chunk after another.
+    pub(super) fn in_turn(&self, fill: impl FnOnce()) {
+        if self.level == Level::Host { self.b.emit(Instr::InTurn(self.b.block(fill))) } else { fill() }
+    }
+
+    /// Emits a block of lanes. `fill` gets the lane's number.
+    pub(super) fn in_lanes(&self, count: u16, fill: impl FnOnce(Expr<'a>)) {
+        self.cpu.at(Level::Lane, || self.b.lanes(count, fill));
+    }
+
+    /// Splits a range of flat positions at the ends of rows. `fill` gets the indices along the outer
+    /// axes, the flat position of the row, and the range along the last axis.
+    pub(super) fn for_each_row(&self, range: Range<'a>, fill: impl FnOnce(&[Expr<'a>], Expr<'a>, Range<'a>)) {
+        let b = self.b;
+        let (&width, outer) = self.space.split_last().expect("a space has an axis");
+        if outer.is_empty() {
+            return fill(&[], 0.into(), range);
+        }
+        b.when(b.lt(range.start, range.end), || {
+            self.cx.repeat(b.div(range.start, width), b.div_ceil(range.end, width), |row| {
+                let origin = b.bind(b.mul(row, width));
+                let columns = Range::new(
+                    b,
+                    b.max(b.sub(range.start, origin), 0),
+                    b.min(b.sub(range.end, origin), width),
+                );
+                fill(&self.unflatten(row, outer), origin, columns);
+            });
+        });
+    }
+
+    /// The indices of a flat position within `extents`.
+    pub(super) fn unflatten(&self, mut position: Expr<'a>, extents: &[Expr<'a>]) -> Vec<Expr<'a>> {
+        let mut indices = vec![position; extents.len()];
+        for (axis, &extent) in extents.iter().enumerate().skip(1).rev() {
+            indices[axis] = self.b.bind(self.b.rem(position, extent));
+            position = self.b.bind(self.b.div(position, extent));
+            indices[0] = position;
+        }
+        indices
+    }
+
+    /// Each array with its first `depth` dimensions made one.
+    pub(super) fn flattened(&self, arrays: &[Array<'a>], depth: usize) -> Vec<Array<'a>> {
+        let flatten = |array: &Array<'a>| {
+            let (outer, inner) = array.shape.split_at(depth);
+            Array::view(array.memory, self.b.slice(&[&[self.b.bind(self.b.product(outer))], inner].concat()))
+        };
+        arrays.iter().map(flatten).collect()
+    }
+}
+
+pub(super) fn scalars<'a>(values: &[Expr<'a>]) -> Vec<Operand<'a>> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+pub(super) fn operands<'a>(arrays: &[Array<'a>]) -> Vec<Operand<'a>> {
+    arrays.iter().map(|&array| array.into()).collect()
+}
+
+pub(super) fn lent<'a>(values: &[Operand<'a>]) -> Vec<Operand<'a>> {
+    values.iter().map(|value| value.lent()).collect()
+}

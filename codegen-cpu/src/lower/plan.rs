@@ -1,0 +1,272 @@
+//! What the lowering learns from an operation's bodies: whether and how widely they run in lanes,
+//! how much work an element is, and which arrays they read in order.
+
+use kenaz_imp::Expr;
+use kenaz_imp::lower::Lowering;
+use kenaz_ir::{Atom, Body, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
+use rustc_hash::FxHashSet;
+
+use crate::CpuTarget;
+
+/// Work is counted in additions on one lane. Estimates saturate here, so that two multiply safely.
+pub(super) const MOST_WORK: i64 = 1 << 30;
+/// How much more an operation costs without lanes.
+const SCALAR_PENALTY: i64 = 8;
+/// The trip count of a loop whose own is not known outside the operation.
+const GUESSED_TRIPS: i64 = 64;
+
+/// The lane counts of an operation.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lanes {
+    /// As many as fill one register with the widest type. A tail runs this many.
+    pub(super) register: u16,
+    /// As many as the main loop runs at once, to hide latency.
+    pub(super) group: u16,
+}
+
+pub(super) fn for_each_body<'o>(op: &'o SegOp, mut f: impl FnMut(&'o Body)) {
+    f(&op.body);
+    match &op.kind {
+        SegKind::Scan { after, .. } => f(after),
+        SegKind::Map | SegKind::Red(_) | SegKind::RedSegments { .. } | SegKind::Filter | SegKind::Hist(_) => {
+        }
+    }
+    op.kind.monoids().iter().for_each(|monoid| f(&monoid.combine));
+}
+
+/// The lanes for the innermost axis of `op`, or `None` if it is better left scalar, so that the
+/// operations inside it get the lanes.
+pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes> {
+    let mut possible = op.elements.iter().all(|element| !element.is_array());
+    possible &= op.kind.monoids().iter().all(|monoid| is_total(vars, &monoid.combine));
+    for_each_body(op, |body| possible &= runs_in_lockstep(vars, body));
+    if let SegKind::Scan { outputs, .. } = &op.kind {
+        possible &= outputs.iter().all(|output| !output.is_array());
+    }
+    if !possible || inner_axis_is_better(vars, op) {
+        return None;
+    }
+
+    let (mut widest, mut narrowest, mut size, mut carried) = (8, 64, 0, 0);
+    let mut in_memory = |prim: Prim| narrowest = narrowest.min(prim.bits());
+    // An `i64` that is only computed is nearly always an index, which stays out of the registers.
+    let mut prims: Vec<_> = op.elements.iter().skip(index_count(op)).map(|element| element.prim).collect();
+    prims.iter().copied().filter(|&prim| prim != Prim::Bool).for_each(&mut in_memory);
+    for_each_body(op, |body| {
+        body.for_each_stmt(&mut |stmt| {
+            size += own_work(vars, &stmt.op);
+            let scalars =
+                stmt.results.iter().filter(|&&var| !vars[var].is_array()).map(|&var| vars.prim(var));
+            match stmt.op {
+                Op::Index { .. } => prims.extend(scalars.inspect(|&prim| in_memory(prim))),
+                _ => prims.extend(scalars.filter(|&prim| prim != Prim::I64)),
+            }
+            match &stmt.op {
+                Op::For { init, .. } | Op::While { init, .. } => carried = carried.max(init.len() as u32),
+                Op::Seg(_) => carried = carried.max(stmt.results.len() as u32),
+                _ => {}
+            }
+        });
+    });
+    let numbers = prims.iter().filter(|&&prim| prim != Prim::Bool);
+    widest = numbers.map(|prim| prim.bits()).max().map_or(32, |bits| bits.max(widest));
+    let folded: u32 = op.kind.monoids().iter().map(|monoid| monoid.neutral.len() as u32).sum();
+
+    // A loop waits on its own state, so several vectors at once pay as long as that fits the
+    // registers. Straight code overlaps with its next iteration anyway, unless it is short.
+    let wanted = match size {
+        _ if carried > 0 => 4,
+        ..=40 => 4,
+        41..=400 => 2,
+        _ => 1,
+    };
+    let affordable = (target.vector_registers() * 3 / 4 / (carried + folded).max(1)).max(1);
+    let registers = wanted.min(1 << affordable.ilog2()).max((widest / narrowest.min(widest)).min(4));
+    let register = target.vector_bits / widest;
+    Some(Lanes { register: register as u16, group: (register * registers).min(128) as u16 })
+}
+
+fn index_count(op: &SegOp) -> usize {
+    if let SegKind::Hist(target) = &op.kind { target.depth } else { 0 }
+}
+
+/// Whether a body needs no memory of its own and has no effect but failure.
+fn runs_in_lockstep(vars: &Vars, body: &Body) -> bool {
+    let mut can = true;
+    body.for_each_stmt(&mut |stmt| {
+        can &= match &stmt.op {
+            Op::Scalar(..) | Op::Constant(_) | Op::Index { .. } | Op::Reshape { .. } => true,
+            Op::Lend(_) | Op::Check(_) => true,
+            Op::If { .. }
+            | Op::For { .. }
+            | Op::While { .. }
+            | Op::Seg(SegOp { kind: SegKind::Red(_), .. }) => {
+                stmt.results.iter().all(|&result| !vars[result].is_array())
+            }
+            _ => false,
+        }
+    });
+    can
+}
+
+/// Whether an operator may be applied to operands that the program never pairs, as the idle lanes
+/// of a fold do.
+fn is_total(vars: &Vars, operator: &Body) -> bool {
+    operator.stmts.iter().all(|stmt| {
+        !stmt.op.any(&mut |op| match op {
+            Op::Scalar(op, operands) => {
+                op.divides(vars.prim(operands[0])) && operands[1].as_int().is_none_or(|d| d == 0)
+            }
+            Op::If { .. } => false,
+            _ => true,
+        })
+    })
+}
+
+/// Whether a fold inside `op` has a length that differs between lanes, or reads with a stride
+/// across them.
+fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
+    let lane = *op.body.params.last().expect("a space has an axis");
+    let varying = dependents(vars, &op.body, lane);
+    let varies = |atom: &Atom| atom.as_var().is_some_and(|var| varying.contains(&var));
+    let mut better = false;
+    op.body.for_each_stmt(&mut |stmt| {
+        let Op::Seg(inner) = &stmt.op else { return };
+        better |= inner.space.iter().any(varies);
+        let moving = dependents(vars, &inner.body, inner.body.params[0]);
+        inner.body.for_each_stmt(&mut |stmt| {
+            let Op::Index { array, indices } = &stmt.op else { return };
+            let (last, outer) = indices.split_last().expect("a read has an index");
+            let strided =
+                varying.contains(array) || outer.iter().any(varies) || varies(last) && *last != lane.into();
+            better |= strided && last.as_var().is_some_and(|last| moving.contains(&last));
+        });
+    });
+    better
+}
+
+/// `source`, and the variables in `body` whose values may depend on it.
+fn dependents(vars: &Vars, body: &Body, source: VarId) -> FxHashSet<VarId> {
+    let mut found = FxHashSet::from_iter([source]);
+    body.for_each_stmt(&mut |stmt| {
+        let mut depends = false;
+        stmt.for_each_use(vars, &mut |var| depends |= found.contains(&var));
+        if depends {
+            found.extend(&stmt.results);
+        }
+    });
+    found
+}
+
+/// How the body of an operation with several axes reads along the last two.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reads {
+    /// Reads that are contiguous along the last axis.
+    pub(super) along: usize,
+    /// Reads that are contiguous along the one before, and have a stride along the last.
+    pub(super) across: usize,
+}
+
+pub(super) fn reads(vars: &Vars, op: &SegOp) -> Reads {
+    let mut reads = Reads::default();
+    let [.., row, column] = op.body.params[..] else { return reads };
+    let (by_row, by_column) = (dependents(vars, &op.body, row), dependents(vars, &op.body, column));
+    let within = |set: &FxHashSet<VarId>, atom: &Atom| atom.as_var().is_some_and(|var| set.contains(&var));
+    for stmt in &op.body.stmts {
+        let Op::Index { array, indices } = &stmt.op else { continue };
+        let (last, outer) = indices.split_last().expect("a read has an index");
+        if vars[stmt.results[0]].is_array() {
+            continue;
+        } else if within(&by_column, last) {
+            reads.along += 1;
+        } else if within(&by_row, last)
+            && (by_column.contains(array) || outer.iter().any(|i| within(&by_column, i)))
+        {
+            reads.across += 1;
+        }
+    }
+    reads
+}
+
+/// The vectors from outside `op` that it reads at exactly its one index.
+pub(super) fn streams(vars: &Vars, op: &SegOp) -> Vec<VarId> {
+    let [index] = op.body.params[..] else { return Vec::new() };
+    let inner: FxHashSet<_> = op.body.stmts.iter().flat_map(|stmt| &stmt.results).collect();
+    let read = op.body.stmts.iter().filter_map(|stmt| match &stmt.op {
+        Op::Index { array, indices } if *indices == [index.into()] && vars[*array].rank() == 1 => {
+            Some(*array)
+        }
+        _ => None,
+    });
+    read.filter(|array| !inner.contains(array)).collect()
+}
+
+/// An estimate of the work for one element of `op`, from 1 to [`MOST_WORK`].
+pub(super) fn work<'a>(cx: &Lowering<'a, '_>, op: &SegOp, lanes: Option<Lanes>) -> Expr<'a> {
+    let mut inner = FxHashSet::default();
+    for_each_body(op, |body| body.for_each_binder(&cx.program.vars, &mut |var| _ = inner.insert(var)));
+    let estimator = Estimator { cx, inner };
+    let work = estimator.element(op);
+    let mut has_inner_lanes = false;
+    op.body.for_each_stmt(&mut |stmt| has_inner_lanes |= matches!(stmt.op, Op::Seg(_)));
+    let penalty = if lanes.is_some() || has_inner_lanes { 1 } else { SCALAR_PENALTY };
+    cx.b.bind(cx.b.min(cx.b.mul(work, penalty), MOST_WORK))
+}
+
+struct Estimator<'c, 'a, 'p> {
+    cx: &'c Lowering<'a, 'p>,
+    /// The variables that have no value yet.
+    inner: FxHashSet<VarId>,
+}
+
+impl<'a> Estimator<'_, 'a, '_> {
+    fn element(&self, op: &SegOp) -> Expr<'a> {
+        let b = &self.cx.b;
+        let written = op.elements.iter().map(|element| self.repeated(&element.shape, MEMORY_WORK.into()));
+        let mut work = written.fold(Expr::from(1), |work, row| b.add(work, row));
+        for_each_body(op, |body| work = b.add(work, self.body(body)));
+        work
+    }
+
+    fn body(&self, body: &Body) -> Expr<'a> {
+        let b = &self.cx.b;
+        let mut work =
+            body.stmts.iter().map(|stmt| own_work(&self.cx.program.vars, &stmt.op)).sum::<i64>().into();
+        for stmt in &body.stmts {
+            let nested = match &stmt.op {
+                Op::Seg(op) => self.repeated(&op.space, self.element(op)),
+                Op::If { yes, no, .. } => b.max(self.body(yes), self.body(no)),
+                Op::For { count, step, .. } => self.repeated(&[*count], self.body(step)),
+                Op::While { test, step, .. } => {
+                    self.repeated(&[Atom::size(GUESSED_TRIPS)], b.add(self.body(test), self.body(step)))
+                }
+                _ => continue,
+            };
+            work = b.bind(b.add(work, nested));
+        }
+        work
+    }
+
+    fn repeated(&self, counts: &[Atom], work: Expr<'a>) -> Expr<'a> {
+        let b = &self.cx.b;
+        counts.iter().fold(b.min(work, MOST_WORK), |work, &count| {
+            let is_known = count.as_var().is_none_or(|var| !self.inner.contains(&var));
+            let count = if is_known { self.cx.operand(count).scalar() } else { GUESSED_TRIPS.into() };
+            b.min(b.mul(work, b.max(b.min(count, MOST_WORK), 0)), MOST_WORK)
+        })
+    }
+}
+
+const MEMORY_WORK: i64 = 4;
+
+/// The work of an operation without that of its bodies.
+fn own_work(vars: &Vars, op: &Op) -> i64 {
+    match op {
+        Op::Scalar(op, operands) if op.divides(vars.prim(operands[0])) => 20,
+        Op::Scalar(ScalarOp::Math(_), _) => 20,
+        Op::Scalar(ScalarOp::Div | ScalarOp::Sqrt, _) => 8,
+        Op::Index { .. } => MEMORY_WORK,
+        Op::Call { .. } | Op::Print { .. } => 100,
+        _ => 1,
+    }
+}

@@ -1,0 +1,106 @@
+//! `SegRed` over irregular segments.
+//!
+//! Chunks divide the elements, not the segments, so that one huge segment is shared out too. A
+//! thread first computes its elements into a buffer, in full lanes whatever the segments' lengths.
+//! It then folds each segment that starts in its chunk. The piece of a segment that started earlier
+//! is set aside, and folded in at the end.
+
+use std::slice;
+
+use kenaz_imp::Expr;
+use kenaz_imp::lower::{Array, Operand};
+use kenaz_ir::{Fault, Monoid, Prim, Type, VarId};
+
+use super::nest::{Nest, Range, operands};
+
+impl<'a> Nest<'_, 'a, '_> {
+    pub(super) fn reduce_segments(&self, offsets: VarId, monoid: &Monoid) -> Vec<Operand<'a>> {
+        let (b, monoid, elements) = (self.b, slice::from_ref(monoid), &self.op.elements);
+        let offsets = self.cx.operand(offsets).array();
+        self.check_offsets(offsets);
+        let outputs = self.outputs(0);
+        let count = outputs[0].shape[0];
+        let (len, capacity) = self.buffered_chunk_len(elements);
+        // Empty segments may start at the very end, so a chunk starts there too.
+        let chunks = b.bind(b.add(b.div(self.total, len), 1));
+        let pieces = self.buffers(elements, chunks);
+        let piece_owners = self.buffers(&[Type::scalar(Prim::I64)], chunks)[0];
+
+        self.for_each_thread(chunks, |number| {
+            let range = self.chunk(self.total, len, number);
+            let buffers = self.buffers(elements, capacity);
+            let local = Range::new(b, 0, range.len(b));
+            self.sweep(local, &|slot| {
+                self.write(&buffers, slot, &self.element(&[b.bind(b.add(range.start, slot))]))
+            });
+
+            let first = self.first_starting_from(offsets, count, range.start);
+            let end = self.first_starting_from(offsets, count, b.bind(b.add(range.start, len)));
+            let slot_of = |segment| {
+                b.bind(b.min(b.max(b.sub(self.offset(offsets, segment), range.start), 0), local.end))
+            };
+            let earlier = b.bind(b.sub(first, 1));
+            b.store(piece_owners.memory, number, -1);
+            self.cx.repeat(b.max(earlier, 0), end, |segment| {
+                let slots = Range { start: slot_of(segment), end: slot_of(b.add(segment, 1)) };
+                let fold = self.fold(monoid, slots, &|slot| self.read(&buffers, slot));
+                let set_aside = || {
+                    b.store(piece_owners.memory, number, b.select(b.lt(slots.start, slots.end), segment, -1));
+                    self.write(&pieces, number, &fold);
+                };
+                b.branch(b.eq(segment, earlier), set_aside, || self.write(&outputs, segment, &fold));
+            });
+            self.release(&buffers);
+        });
+
+        self.cx.repeat(0.into(), chunks, |number| {
+            let owner = b.bind(b.load(piece_owners.memory, number));
+            b.when(b.le(0, owner), || self.fold_at(&outputs, owner, monoid, &self.read(&pieces, number)));
+        });
+        self.release(&[pieces, vec![piece_owners]].concat());
+        operands(&outputs)
+    }
+
+    fn check_offsets(&self, offsets: Array<'a>) {
+        let b = self.b;
+        let in_range = |offset| {
+            b.check(
+                b.and(b.le(0, offset), b.le(offset, self.total)),
+                Fault::OffsetOutOfRange,
+                &[offset, self.total],
+            );
+        };
+        in_range(self.offset(offsets, 0.into()));
+        self.share_out(b.bind(b.sub(offsets.shape[0], 1)), |range| {
+            self.sweep(range, &|segment| {
+                let (start, end) = (self.offset(offsets, segment), self.offset(offsets, b.add(segment, 1)));
+                in_range(end);
+                b.check(b.le(start, end), Fault::OffsetsFall, &[start, end]);
+            });
+        });
+    }
+
+    /// The first of `count` segments that starts at `position` or later, or else `count`.
+    fn first_starting_from(&self, offsets: Array<'a>, count: Expr<'a>, position: Expr<'a>) -> Expr<'a> {
+        let b = self.b;
+        let found = b.declare(0);
+        b.repeat_while(
+            &[0.into(), count],
+            |bounds| {
+                b.assign(found, bounds[0]);
+                b.lt(bounds[0], bounds[1])
+            },
+            |bounds| {
+                let middle = b.bind(b.add(bounds[0], b.div(b.sub(bounds[1], bounds[0]), 2)));
+                let is_before = b.bind(b.lt(self.offset(offsets, middle), position));
+                b.assign(bounds[0], b.select(is_before, b.add(middle, 1), bounds[0]));
+                b.assign(bounds[1], b.select(is_before, bounds[1], middle));
+            },
+        );
+        b.bind(found)
+    }
+
+    fn offset(&self, offsets: Array<'a>, segment: Expr<'a>) -> Expr<'a> {
+        self.b.bind(self.b.cast(self.b.load(offsets.memory, segment), Prim::I64))
+    }
+}

@@ -1,0 +1,137 @@
+//! Loops over a range of indices: whole groups of lanes, then a masked tail.
+
+use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::{Expr, Instr, Query, StoreHint};
+use kenaz_ir::Scalar;
+
+use super::Level;
+use super::nest::{Nest, Range};
+use super::plan;
+
+pub(super) const LINE_BYTES: i64 = 64;
+
+/// Emits the values for an index. It may build those that are arrays in the given rows.
+pub(super) type Values<'f, 'a> = &'f dyn Fn(Expr<'a>, Vec<Option<Array<'a>>>) -> Vec<Operand<'a>>;
+
+/// What to do besides the work, once for each group of lanes. It gets the group's first index.
+pub(super) type Aside<'f, 'a> = &'f dyn Fn(Expr<'a>);
+
+impl<'a> Nest<'_, 'a, '_> {
+    /// Runs `visit` at each index. The order is increasing, and lanes act in their own order.
+    pub(super) fn sweep(&self, range: Range<'a>, visit: &dyn Fn(Expr<'a>)) {
+        let Some(lanes) = self.lanes else { return self.cx.repeat(range.start, range.end, visit) };
+        let (groups, tail) = self.split(range, lanes.group);
+        self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, &|_| (), visit));
+        self.in_lanes(lanes.register, |lane| self.masked_groups(tail, lanes.register, lane, visit));
+    }
+
+    /// Writes `values` to `outputs` at each index. `streaming` says whether to write past the cache.
+    pub(super) fn sweep_into(
+        &self,
+        range: Range<'a>,
+        outputs: &[Array<'a>],
+        streaming: Expr<'a>,
+        aside: Aside<'_, 'a>,
+        values: Values<'_, 'a>,
+    ) {
+        let b = self.b;
+        let cached = |index| self.write(outputs, index, &values(index, self.rows(outputs, index)));
+        let (Some(lanes), Some(first), None) = (self.lanes, outputs.first(), streaming.as_int()) else {
+            return self.sweep(range, &cached);
+        };
+
+        // Streaming stores need aligned addresses, so a head runs up to the first output's next line.
+        let address = |output: &Array<'a>, index| {
+            b.add(Expr::Query(Query::Address(output.memory)), b.mul(index, output.prim().bytes() as i64))
+        };
+        let gap =
+            b.div(b.and(b.sub(0, address(first, range.start)), LINE_BYTES - 1), first.prim().bytes() as i64);
+        let head =
+            Range::new(b, range.start, b.add(range.start, b.select(streaming, b.min(gap, range.len(b)), 0)));
+        let aligned = outputs.iter().map(|output| b.eq(b.and(address(output, head.end), LINE_BYTES - 1), 0));
+        let streaming = b.bind(b.and(streaming, b.all(aligned)));
+        let (groups, tail) = self.split(Range { start: head.end, end: range.end }, lanes.group);
+        self.in_lanes(lanes.group, |lane| {
+            self.whole_groups(groups, lanes.group, lane, aside, &|index| {
+                let values = values(index, Vec::new());
+                let store = |hint| {
+                    for (output, value) in outputs.iter().zip(&values) {
+                        b.emit(Instr::Store { memory: output.memory, index, value: value.scalar(), hint });
+                    }
+                };
+                b.branch(streaming, || store(StoreHint::Streaming), || store(StoreHint::Cached));
+            });
+        });
+        // One copy of the body serves both ends.
+        b.repeat(0, 2, 1, |end| {
+            let pick = |head, tail| b.select(b.eq(end, 0), head, tail);
+            let range = Range::new(b, pick(head.start, tail.start), pick(head.end, tail.end));
+            self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, &cached));
+        });
+    }
+
+    /// Whether `count` elements of each output are too many to be of use in the cache.
+    pub(super) fn should_stream(&self, outputs: &[Array<'a>], count: Expr<'a>) -> Expr<'a> {
+        let bytes: u64 = outputs.iter().map(|output| output.prim().bytes() as u64).sum();
+        if self.level != Level::Host || self.lanes.is_none() || bytes == 0 {
+            return Scalar::from(false).into();
+        }
+        self.b.bind(self.b.le((self.cpu.target.streaming_bytes / bytes).min(i64::MAX as u64) as i64, count))
+    }
+
+    /// Ends a thread that may have written past the cache.
+    pub(super) fn fence(&self, streaming: Expr<'a>) {
+        self.b.when(streaming, || self.b.emit(Instr::StoreFence));
+    }
+
+    /// Starts to fetch `count` elements from `index` of each vector that the body reads in order.
+    pub(super) fn prefetch(&self, index: Expr<'a>, count: i64) {
+        for stream in plan::streams(&self.cx.program.vars, self.op) {
+            let stream = self.cx.operand(stream).array();
+            for offset in (0..count).step_by(LINE_BYTES as usize / stream.prim().bytes()) {
+                self.b.emit(Instr::Prefetch(stream.memory, self.b.add(index, offset)));
+            }
+        }
+    }
+
+    /// The distance from a chunk to the one that its worker is likely to take next.
+    pub(super) fn stride_of_workers(&self, chunk_len: Expr<'a>) -> Expr<'a> {
+        self.b.bind(self.b.mul(chunk_len, Expr::Query(Query::Workers)))
+    }
+
+    /// The longest start of `range` that is a multiple of `group`, and the rest.
+    pub(super) fn split(&self, range: Range<'a>, group: u16) -> (Range<'a>, Range<'a>) {
+        let b = self.b;
+        let middle = b.bind(b.add(range.start, b.and(range.len(b), -i64::from(group))));
+        (Range { end: middle, ..range }, Range { start: middle, ..range })
+    }
+
+    /// Inside `count` lanes: visits a range whose length is a multiple of `count`.
+    pub(super) fn whole_groups(
+        &self,
+        range: Range<'a>,
+        count: u16,
+        lane: Expr<'a>,
+        aside: Aside<'_, 'a>,
+        visit: &dyn Fn(Expr<'a>),
+    ) {
+        self.b.repeat(range.start, range.end, count.into(), |first| {
+            aside(first);
+            visit(self.b.bind(self.b.add(first, lane)));
+        });
+    }
+
+    /// Inside `count` lanes: visits a range of any length.
+    pub(super) fn masked_groups(
+        &self,
+        range: Range<'a>,
+        count: u16,
+        lane: Expr<'a>,
+        visit: &dyn Fn(Expr<'a>),
+    ) {
+        let b = self.b;
+        self.whole_groups(range, count, lane, &|_| (), &|index| {
+            b.when(b.lt(index, range.end), || visit(index))
+        });
+    }
+}
