@@ -79,6 +79,7 @@ impl<'p> Ledger<'p> {
         operands.iter().try_for_each(|&operand| self.usable(operand))?;
         match op {
             Op::Constant(_) => {}
+            Op::Index { .. } if !self.program.vars[results[0]].is_array() => {}
             Op::Index { array, .. } | Op::Lend(array) => {
                 let mut lenders = self.lenders_of(&[*array]);
                 lenders.extend(self.holders.contains_key(array).then_some(*array));

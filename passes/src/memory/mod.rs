@@ -34,6 +34,7 @@ pub(crate) fn place(program: Program, donated: usize) -> Program {
 fn adopt(b: &mut Builder, body: &mut Body, donated: usize) {
     let mut renaming = kenaz_ir::Substitution::default();
     let mut adoptions = Vec::new();
+    b.span = body.stmts.first().map_or(b.span, |first| first.span);
     for &param in body.params.iter().take(donated) {
         if b.vars[param].is_array() {
             let adoption = b.stmt(Op::Adopt(param));

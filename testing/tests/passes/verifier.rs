@@ -254,3 +254,23 @@ fn sizes_may_differ_where_the_operation_tests_or_binds_them() {
         program(Stage::Source, body).verify().unwrap();
     }
 }
+
+#[test]
+fn ownership() {
+    let made = "%a = copy %xs";
+    let cases = [
+        ("%b = update %a[0] with 1f32  %x = index %a[0]  free %b", "used after"),
+        ("free %a  free %a", "used after"),
+        ("%v = lend %a  %b = update %a[0] with 1f32  %x = index %v[0]  free %b", "view of an array"),
+        ("free %a  %b = update %ys[0] with 1f32  yield %b", "may be a view"),
+        ("%b = if %c { yield %a } else { free %a  yield %xs }  yield %b", "may be a view"),
+        ("free %a  free %ys", "is a view"),
+        ("", "neither freed nor handed over"),
+        ("if %c { free %a } else { }", "one side only"),
+        ("for %n from () |%i| { free %a }", "may run again"),
+        ("%b = adopt %a  free %b", "cannot be adopted"),
+    ];
+    for (rest, detail) in cases {
+        assert_breaks(&program(Stage::Memory, &format!("{made}  {rest}")), Rule::Ownership, detail);
+    }
+}
