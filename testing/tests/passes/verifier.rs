@@ -257,7 +257,6 @@ fn sizes_may_differ_where_the_operation_tests_or_binds_them() {
 
 #[test]
 fn ownership() {
-    let made = "%a = copy %xs";
     let cases = [
         ("%b = update %a[0] with 1f32  %x = index %a[0]  free %b", "used after"),
         ("free %a  free %a", "used after"),
@@ -271,6 +270,8 @@ fn ownership() {
         ("%b = adopt %a  free %b", "cannot be adopted"),
     ];
     for (rest, detail) in cases {
-        assert_breaks(&program(Stage::Memory, &format!("{made}  {rest}")), Rule::Ownership, detail);
+        let text =
+            format!("kenaz 1 memory fn f(%xs: [?%n]f32, %ys: [?]f32, %c: bool) {{ %a = copy %xs {rest} }}");
+        assert_breaks(&parse(&text).unwrap(), Rule::Ownership, detail);
     }
 }
