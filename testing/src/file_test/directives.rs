@@ -18,14 +18,7 @@ pub(super) struct Directives<'t> {
 impl<'t> Directives<'t> {
     /// An error starts with its line number, if it has one.
     pub(super) fn read(text: &'t str) -> Result<Self, String> {
-        let mut read = Self {
-            passes: Vec::new(),
-            options: Options::default(),
-            cases: Vec::new(),
-            structure: Vec::new(),
-        };
-        // The harness verifies, so that it can show the program.
-        read.options.verify = false;
+        let mut read = Self::blank();
         let mut pass_lines = Vec::new();
         for (line, name, value) in directives(text) {
             let added = match name {
@@ -61,6 +54,18 @@ impl<'t> Directives<'t> {
         Ok(read)
     }
 
+    fn blank() -> Self {
+        let mut read = Self {
+            passes: Vec::new(),
+            options: Options::default(),
+            cases: Vec::new(),
+            structure: Vec::new(),
+        };
+        // The harness verifies, so that it can show the program.
+        read.options.verify = false;
+        read
+    }
+
     fn set_option(&mut self, option: &str) -> Result<(), String> {
         let (name, value) =
             option.split_once('=').ok_or_else(|| format!("expected NAME=VALUE, found `{option}`"))?;
@@ -90,6 +95,13 @@ impl<'t> Directives<'t> {
         };
         if replaced.is_some() { Err("this input already has an outcome".to_owned()) } else { Ok(()) }
     }
+}
+
+/// The options that the value of an `// options:` line describes.
+pub(crate) fn read_options(text: &str) -> Result<Options, String> {
+    let mut read = Directives::blank();
+    text.split_whitespace().try_for_each(|option| read.set_option(option))?;
+    Ok(read.options)
 }
 
 /// The line, name and value of each comment that fills a line and starts with a lower-case word

@@ -15,13 +15,15 @@ mod directives;
 mod structure;
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use kenaz_ir::text::{parse, parse_named};
 use kenaz_ir::{Program, Span};
 use kenaz_passes::{Options, Pass};
 
+pub(crate) use self::case::show;
 use self::directives::Directives;
+pub(crate) use self::directives::read_options;
+use crate::random::catching;
 
 /// Runs the test in `text`. `file` names it in spans and messages.
 pub fn run(file: &str, text: &str) -> Result<(), TestFailure> {
@@ -65,11 +67,8 @@ fn run_pass(pass: Pass, program: &Program, options: &Options) -> Result<Program,
     if !pass.accepts(program.stage) {
         return Err(format!("does not take the {} stage", program.stage.name()));
     }
-    let next = catch_unwind(AssertUnwindSafe(|| pass.run(program.clone(), options))).map_err(|panic| {
-        let message =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        format!("panicked: {}\n\n{program}", message.unwrap_or_default())
-    })?;
+    let next = catching(|| pass.run(program.clone(), options))
+        .map_err(|message| format!("panicked: {message}\n\n{program}"))?;
     next.verify().map_err(|error| format!("made a program that does not verify: {error}\n\n{next}"))?;
     let text = next.to_string();
     let reread =

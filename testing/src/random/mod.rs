@@ -1,1 +1,97 @@
-//! Random programs.
+//! Random programs, compared with the interpreter.
+//!
+//! [`Case::generate`] makes a source-stage program whose results leave a target no freedom, and
+//! inputs for it. [`search`] tries a range of seeds with any test, and shrinks the cases that fail.
+//! There are two ready tests: [`check_passes`] interprets the program after each pass, and
+//! [`check_target`] compares any way of running it.
+//!
+//! ```
+//! use kenaz_testing::random::{Case, check_target, search};
+//!
+//! let run = |case: &Case| case.expected(); // Here a back end would compile and call the program.
+//! let mut failures = search(0..5, 6, |case| check_target(case, "my back end", run));
+//! assert!(failures.next().is_none());
+//! ```
+
+mod agree;
+mod generate;
+mod passes;
+mod search;
+mod shrink;
+
+use kenaz_ir::interpret::{self, Error};
+use kenaz_ir::{Failure, Program, Value};
+
+pub use agree::agree;
+pub use passes::check_passes;
+pub(crate) use search::catching;
+pub use search::{Counterexample, Mismatch, check_target, search};
+pub use shrink::shrink;
+
+/// What a run of a program gives.
+pub type Outcome = Result<Vec<Value>, Failure>;
+
+/// A source-stage program and the arguments to run it on.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// It verifies.
+    pub program: Program,
+    /// One for each parameter of the entry point.
+    pub inputs: Vec<Value>,
+}
+
+/// Far more than a generated program takes, so only an endless loop or an explosion of work ends here.
+const STEPS: u64 = 50_000_000;
+
+impl Case {
+    /// The case for a seed. `size` is about the number of array operations, branches, loops and
+    /// calls in it, leaving out those that only prepare another's operands. Use 4 to 20.
+    pub fn generate(seed: u64, size: usize) -> Self {
+        generate::generate(seed, size)
+    }
+
+    /// What the interpreter gives. Printed lines are discarded.
+    ///
+    /// # Panics
+    /// If the program does not verify, take its inputs, or end.
+    pub fn expected(&self) -> Outcome {
+        observe(&self.program, &self.inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}")).outcome
+    }
+
+    /// The case as a [pass-test file](crate::file_test). `header` holds its `// passes:` line and
+    /// any other comments.
+    pub fn to_file(&self, header: &str) -> String {
+        let outcome = match self.expected() {
+            Ok(results) => format!("result: {}", show_all(&results)),
+            Err(failure) => format!("failure: {}", failure.fault.name()),
+        };
+        format!("{header}\n// input: {}\n// {outcome}\n{}", show_all(&self.inputs), self.program)
+    }
+}
+
+fn show_all(values: &[Value]) -> String {
+    values.iter().map(crate::file_test::show).collect::<Vec<_>>().join(", ")
+}
+
+struct Observation {
+    outcome: Outcome,
+    /// Sorted, since the iterations of a map have no order.
+    printed: Vec<String>,
+}
+
+/// Interprets a program. The error is for anything that is not the user's failure.
+fn observe(program: &Program, inputs: &[Value], steps: u64) -> Result<Observation, String> {
+    let program = program.verify().map_err(|error| format!("does not verify: {error}"))?;
+    let mut printed = Vec::new();
+    let mut print = |line: &str| printed.push(line.to_owned());
+    let mut options = interpret::Options::default();
+    options.print = Some(&mut print);
+    options.steps = Some(steps);
+    let outcome = match interpret::run_with(program, inputs, options) {
+        Ok(results) => Ok(results),
+        Err(Error::Failed(failure)) => Err(failure),
+        Err(error) => return Err(format!("does not run: {error}")),
+    };
+    printed.sort();
+    Ok(Observation { outcome, printed })
+}

@@ -1,0 +1,65 @@
+//! The test of the IR-to-IR passes.
+
+use kenaz_ir::Linkage;
+use kenaz_passes::{Options, Pass};
+use rustc_hash::FxHashSet;
+
+use super::search::catching;
+use super::{Case, Mismatch, Observation, STEPS, agree, observe};
+use crate::file_test::read_options;
+
+/// Tests that the program verifies, agrees and prints the same lines after each pass of the
+/// pipeline, under several sets of options.
+pub fn check_passes(case: &Case) -> Result<(), Mismatch> {
+    let expected = observe(&case.program, &case.inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}"));
+    let mut passed = FxHashSet::from_iter([case.program.to_string()]);
+    option_sets(case).iter().try_for_each(|options| check_pipeline(case, &expected, options, &mut passed))
+}
+
+/// Each as a pass-test file writes it.
+fn option_sets(case: &Case) -> Vec<String> {
+    let mut sets = vec!["optimise=false".to_owned(), "optimise=true".to_owned()];
+    let foreign = case.program.functions.iter().filter(|function| function.linkage == Linkage::Foreign);
+    let implemented: String = foreign.map(|function| format!(" implemented={}", function.name)).collect();
+    sets.push(format!("has_fma=false donated={}{implemented}", case.inputs.len()));
+    sets
+}
+
+/// `passed` holds the text of each program that has been tested, as many passes change nothing.
+fn check_pipeline(
+    case: &Case,
+    expected: &Observation,
+    written: &str,
+    passed: &mut FxHashSet<String>,
+) -> Result<(), Mismatch> {
+    let options: Options = read_options(written).expect("the options are well formed");
+    let (mut program, mut names) = (case.program.clone(), Vec::new());
+    for pass in Pass::pipeline(&options) {
+        names.push(pass.name());
+        let blame = |kind, detail| Mismatch {
+            culprit: format!("`{}` {kind}", pass.name()),
+            detail,
+            directives: format!("// passes: {}\n// options: {written}", names.join(" ")),
+        };
+        program = catching(|| pass.run(program, &options)).map_err(|message| blame("panics", message))?;
+        if program.verify().is_ok() && !passed.insert(program.to_string()) {
+            continue;
+        }
+        let actual = catching(|| observe(&program, &case.inputs, STEPS))
+            .flatten()
+            .map_err(|why| blame("makes a broken program", why))?;
+        agree(&expected.outcome, &actual.outcome).map_err(|why| blame("changes the outcome", why))?;
+        if pass == Pass::Checks && !names.contains(&Pass::Prune.name()) && expected.outcome != actual.outcome
+        {
+            let (expected, actual) = (expected.outcome.as_ref().err(), actual.outcome.err());
+            return Err(blame("changes the failure", format!("it is {actual:?}, not {expected:?}")));
+        }
+        if expected.outcome.is_ok() && expected.printed != actual.printed {
+            return Err(blame(
+                "changes what is printed",
+                format!("{:?}, not {:?}", actual.printed, expected.printed),
+            ));
+        }
+    }
+    Ok(())
+}

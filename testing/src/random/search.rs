@@ -1,0 +1,73 @@
+//! Looking for a case that fails a test.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::{Case, Outcome, agree, shrink};
+
+/// How a case fails a test.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{culprit}: {detail}")]
+pub struct Mismatch {
+    /// The pass or target at fault, and the kind of fault. Shrinking keeps it the same.
+    pub culprit: String,
+    /// What went wrong.
+    pub detail: String,
+    /// The comment lines that make a pass-test file repeat the test.
+    pub directives: String,
+}
+
+/// A small case that fails a test. It displays as a pass-test file.
+#[derive(Clone, Debug)]
+pub struct Counterexample {
+    /// The seed of the case before it was shrunk.
+    pub seed: u64,
+    /// The shrunk case.
+    pub case: Case,
+    /// How it fails.
+    pub mismatch: Mismatch,
+}
+
+impl fmt::Display for Counterexample {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let story = format!("Seed {}. {}", self.seed, self.mismatch).replace('\n', "\n// | ");
+        f.write_str(&self.case.to_file(&format!("// {story}\n{}", self.mismatch.directives)))
+    }
+}
+
+/// Tests the case of each seed as the iterator advances, and gives those that fail, shrunk.
+pub fn search(
+    seeds: impl IntoIterator<Item = u64>,
+    size: usize,
+    mut test: impl FnMut(&Case) -> Result<(), Mismatch>,
+) -> impl Iterator<Item = Counterexample> {
+    seeds.into_iter().filter_map(move |seed| {
+        let case = Case::generate(seed, size);
+        let mut mismatch = test(&case).err()?;
+        let case = shrink(case, |smaller| {
+            let alike = test(smaller).err().filter(|found| found.culprit == mismatch.culprit);
+            alike.map(|found| mismatch = found).is_some()
+        });
+        Some(Counterexample { seed, case, mismatch })
+    })
+}
+
+/// Tests that `run`, which stands for the target called `name`, [agrees](agree) with the
+/// interpreter and does not panic.
+pub fn check_target(case: &Case, name: &str, run: impl FnOnce(&Case) -> Outcome) -> Result<(), Mismatch> {
+    let blame = |kind, detail| Mismatch {
+        culprit: format!("{name} {kind}"),
+        detail,
+        directives: "// passes: all".into(),
+    };
+    let actual = catching(|| run(case)).map_err(|message| blame("panics", message))?;
+    agree(&case.expected(), &actual).map_err(|difference| blame("disagrees", difference))
+}
+
+/// Turns a panic into its message.
+pub(crate) fn catching<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<&str>().map(|&text| text.to_owned());
+        text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default()
+    })
+}
