@@ -1,0 +1,78 @@
+//! The record of what fusion did, and of why it did no more.
+
+use std::fmt;
+
+use kenaz_ir::Span;
+
+use super::Rule;
+
+/// What became of one rule at one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Where the user wrote the operation.
+    pub span: Span,
+    /// The rule that was considered.
+    pub rule: Rule,
+    /// Why it did not apply, or `None` if it did.
+    pub refusal: Option<Refusal>,
+}
+
+/// Why a rule did not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The options disable the rule.
+    Disabled,
+    /// The array is a result, a loop's state, a destination or an argument.
+    UsedWhole,
+    /// Lines must be printed once each, in order.
+    Prints,
+    /// A foreign function must be called exactly once for each element.
+    CallsForeign,
+    /// No reader would run the assertion for every element in time.
+    Asserts,
+    /// The code would be copied too often or nested too deeply.
+    TooLarge,
+    /// The read would move past an update of what it reads, which would then need a copy.
+    CrossesUpdate,
+    /// The cost model prefers the stored array.
+    Costlier,
+    /// A random extraction chose otherwise.
+    Chance,
+    /// The operation needs a finished result of the previous kernel over its space.
+    Depends,
+    /// The kernel is full.
+    KernelFull,
+    /// Something needs the places of the kept elements.
+    NeedsPositions,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: `{}` ", self.span, self.rule.name())?;
+        match self.refusal {
+            None => f.write_str("applied"),
+            Some(refusal) => write!(f, "refused: {refusal}"),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Disabled => "the rule is disabled",
+            Self::UsedWhole => "the array is needed whole",
+            Self::Prints => "it prints",
+            Self::CallsForeign => "it must call a foreign function once for each element",
+            Self::Asserts => "no reader would run its assertion for every element",
+            Self::TooLarge => "the code would grow too large",
+            Self::CrossesUpdate => "an update of what it reads would need a copy",
+            Self::Costlier => "storing the array is cheaper",
+            Self::Chance => "the extraction is random",
+            Self::Depends => "it needs a finished result of an earlier kernel",
+            Self::KernelFull => "the kernel is full",
+            Self::NeedsPositions => "the places of the kept elements are needed",
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! The e-graph of the forms that each array may take.
+//!
+//! It holds choices and never compositions. A node names its statement by position, and bodies stay
+//! outside, so each rule adds one form to a class and the graph stays linear in the program.
+//!
+//! | Rule | From | Adds |
+//! |---|---|---|
+//! | lower | `Lift` of a producer | `Store(Gen)` |
+//! | segment | `Lift` of any other kernel | `Store(Fold)` |
+//! | inline | `Store(Gen)` that does not print | `Inline(Gen)` |
+
+use std::time::Duration;
+use std::{mem, slice};
+
+use egg::{
+    Applier, EGraph, Id, Language, PatternAst, Rewrite, Runner, SearchMatches, Searcher, SimpleScheduler,
+    StopReason, Subst, Symbol, Var,
+};
+
+use super::summary::Summaries;
+use super::{FusionOptions, Rule};
+
+/// How the readers of an array get its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// They load them.
+    Store,
+    /// They compute them.
+    Inline,
+}
+
+/// The forms of each statement. One that is neither a kernel nor a producer has only `Store`.
+pub(super) fn saturate(summaries: &Summaries, options: &FusionOptions) -> Vec<Vec<Form>> {
+    let mut graph = Graph::default();
+    let mut classes: Vec<Option<Id>> = Vec::with_capacity(summaries.len());
+    for (stmt, summary) in summaries.iter().enumerate() {
+        let operands = summary.reads.iter().map(|read| read.producer).chain(summary.uses.iter().copied());
+        let operands = operands.filter_map(|operand| classes[operand]).collect();
+        let is_producer = summary.role.is_producer();
+        let work = Work { stmt, is_producer, prints: summary.effects.prints, operands };
+        classes.push((is_producer || summary.role.is_kernel()).then(|| graph.add(Node::Lift(work))));
+    }
+
+    let mut rules = vec![rewrite("lower", lower), rewrite("segment", segment)];
+    rules.extend(options.allows(Rule::Inline).then(|| rewrite("inline", inline)));
+    let runner = Runner::default()
+        .with_egraph(graph)
+        .with_scheduler(SimpleScheduler)
+        .with_node_limit(usize::MAX)
+        .with_time_limit(Duration::MAX)
+        .run(&rules);
+    assert!(matches!(runner.stop_reason, Some(StopReason::Saturated)), "rules only lower, so they saturate");
+
+    let forms = |class: Id| {
+        let forms: Vec<_> = runner.egraph[class].iter().filter_map(Node::form).collect();
+        assert!(forms.contains(&Form::Store), "every array can be stored");
+        forms
+    };
+    classes.into_iter().map(|class| class.map_or_else(|| vec![Form::Store], forms)).collect()
+}
+
+type Graph = EGraph<Node, ()>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Node {
+    /// A statement that is yet to be lowered.
+    Lift(Work),
+    /// A computation of each element on its own.
+    Gen(Work),
+    /// A computation that combines or moves elements: a reduction, a scan, a filter or a scatter.
+    Fold(Work),
+    /// The results of a computation, in memory.
+    Store(Id),
+    /// The results of a computation, repeated at each read.
+    Inline(Id),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Work {
+    stmt: usize,
+    is_producer: bool,
+    prints: bool,
+    operands: Box<[Id]>,
+}
+
+impl Node {
+    fn form(&self) -> Option<Form> {
+        match self {
+            Self::Store(_) => Some(Form::Store),
+            Self::Inline(_) => Some(Form::Inline),
+            Self::Lift(_) | Self::Gen(_) | Self::Fold(_) => None,
+        }
+    }
+
+    fn stmt(&self) -> Option<usize> {
+        match self {
+            Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => Some(work.stmt),
+            Self::Store(_) | Self::Inline(_) => None,
+        }
+    }
+}
+
+impl Language for Node {
+    type Discriminant = mem::Discriminant<Self>;
+
+    fn discriminant(&self) -> Self::Discriminant {
+        mem::discriminant(self)
+    }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.discriminant() == other.discriminant() && self.stmt() == other.stmt()
+    }
+
+    fn children(&self) -> &[Id] {
+        match self {
+            Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &work.operands,
+            Self::Store(computation) | Self::Inline(computation) => slice::from_ref(computation),
+        }
+    }
+
+    fn children_mut(&mut self) -> &mut [Id] {
+        match self {
+            Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &mut work.operands,
+            Self::Store(computation) | Self::Inline(computation) => slice::from_mut(computation),
+        }
+    }
+}
+
+/// A form, and the computation that it is a form of.
+type Addition = (Form, Node);
+
+fn lower(_: &Graph, node: &Node) -> Option<Addition> {
+    let Node::Lift(work) = node else { return None };
+    work.is_producer.then(|| (Form::Store, Node::Gen(work.clone())))
+}
+
+fn segment(_: &Graph, node: &Node) -> Option<Addition> {
+    let Node::Lift(work) = node else { return None };
+    (!work.is_producer).then(|| (Form::Store, Node::Fold(work.clone())))
+}
+
+fn inline(graph: &Graph, node: &Node) -> Option<Addition> {
+    let Node::Store(computation) = node else { return None };
+    let silent = graph[*computation].iter().find(|node| matches!(node, Node::Gen(work) if !work.prints));
+    silent.map(|node| (Form::Inline, node.clone()))
+}
+
+/// A rule that adds one form to each class that lacks it and has a node that gives it.
+#[derive(Clone, Copy)]
+struct AddForm(fn(&Graph, &Node) -> Option<Addition>);
+
+fn rewrite(name: &str, rule: fn(&Graph, &Node) -> Option<Addition>) -> Rewrite<Node, ()> {
+    Rewrite::new(name, AddForm(rule), AddForm(rule)).expect("the rule has no pattern variable")
+}
+
+impl AddForm {
+    fn addition(self, graph: &Graph, class: Id) -> Option<Addition> {
+        let class = &graph[class];
+        let addition = class.iter().find_map(|node| self.0(graph, node))?;
+        class.iter().all(|node| node.form() != Some(addition.0)).then_some(addition)
+    }
+}
+
+impl Searcher<Node, ()> for AddForm {
+    fn search_eclass_with_limit(
+        &self,
+        graph: &Graph,
+        eclass: Id,
+        _: usize,
+    ) -> Option<SearchMatches<'_, Node>> {
+        self.addition(graph, eclass).map(|_| SearchMatches {
+            eclass,
+            substs: vec![Subst::default()],
+            ast: None,
+        })
+    }
+
+    fn vars(&self) -> Vec<Var> {
+        Vec::new()
+    }
+}
+
+impl Applier<Node, ()> for AddForm {
+    fn apply_one(
+        &self,
+        graph: &mut Graph,
+        class: Id,
+        _: &Subst,
+        _: Option<&PatternAst<Node>>,
+        _: Symbol,
+    ) -> Vec<Id> {
+        let Some((form, computation)) = self.addition(graph, class) else { return Vec::new() };
+        let computation = graph.add(computation);
+        let value = graph.add(match form {
+            Form::Store => Node::Store(computation),
+            Form::Inline => Node::Inline(computation),
+        });
+        graph.union(class, value);
+        vec![class]
+    }
+}
