@@ -29,12 +29,15 @@ pub trait Num: Prim {
 }
 
 /// An integer type.
-pub trait Int: Num {}
+pub trait Int: Num + Bits {
+    /// The unsigned integer type of the same size.
+    type Unsigned: Int;
+}
 
 /// `f32` or `f64`.
 pub trait Float: Num {
     /// The unsigned integer type of the same size.
-    type Unsigned: Int + Bits;
+    type Unsigned: Int;
     /// π.
     const PI: Self;
     /// The distance from 1 to the next greater value.
@@ -82,11 +85,14 @@ macro_rules! number {
 }
 
 macro_rules! integers {
-    ($($rust:ident $prim:ident),+) => {$(
+    ($($rust:ident $prim:ident $unsigned:ident),+) => {$(
         prim!($rust $prim |bits| bits as $rust);
         number!($rust);
-        impl Int for $rust {}
         impl Bits for $rust {}
+
+        impl Int for $rust {
+            type Unsigned = $unsigned;
+        }
     )+};
 }
 
@@ -109,5 +115,5 @@ macro_rules! floats {
 
 prim!(bool Bool |bits| bits != 0);
 impl Bits for bool {}
-integers!(i8 I8, i16 I16, i32 I32, i64 I64, u8 U8, u16 U16, u32 U32, u64 U64);
+integers!(i8 I8 u8, i16 I16 u16, i32 I32 u32, i64 I64 u64, u8 U8 u8, u16 U16 u16, u32 U32 u32, u64 U64 u64);
 floats!(f32 F32 u32, f64 F64 u64);

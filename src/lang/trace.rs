@@ -45,8 +45,6 @@ pub(super) enum Mistake {
     NoSuchAxis { axis: usize, axes: usize },
     #[error("{0:?} does not name each axis once")]
     NotAPermutation(Vec<usize>),
-    #[error("an array with {axes} axes cannot be broadcast to {target}")]
-    BroadcastDropsAxes { axes: usize, target: usize },
     #[error("an array of unspecified values needs a size for each of its axes")]
     UnsizedAxis,
     #[error("the message of an `assert` can show scalars, but not arrays")]

@@ -1,0 +1,133 @@
+//! Making arrays from nothing: from an index function, from host data, or with no contents.
+
+use std::array;
+
+use kenaz_ir::{ArrayValue, Op};
+use ndarray::{ArrayBase, ArrayView, Data, Dim, Dimension};
+
+use super::trace::{self, Mistake};
+use super::value::assemble;
+use super::{Arr, Arr1, Axes, Idx, IntoValue, Leaf, Nest, Operation, Prim, Val, Value, emit, example, size};
+
+/// The indices from 0 below `n`.
+#[doc = example!(|n: Val<i64>| iota(n); 3 => array![0, 1, 2])]
+#[track_caller]
+pub fn iota(n: impl Idx) -> Arr1<i64> {
+    let _op = Operation::begin();
+    generate(n, |i| i)
+}
+
+/// `n` times the same element, which may be an array.
+#[doc = example!(|xs: Arr1<i32>| replicate(2, xs); &[4, 5] => array![[4, 5], [4, 5]])]
+#[track_caller]
+pub fn replicate<E: IntoValue>(n: impl Idx, element: E) -> Arr<E::Value> {
+    let _op = Operation::begin();
+    let element = element.into_value();
+    generate(n, |_| element)
+}
+
+/// The array of `f(i)` for each `i` from 0 below `n`.
+#[doc = example!(|n: Val<i64>| generate(n, |i| i * i); 4 => array![0, 1, 4, 9])]
+#[track_caller]
+pub fn generate<E: IntoValue>(n: impl Idx, f: impl Fn(Val<i64>) -> E) -> Arr<E::Value> {
+    let _op = Operation::begin();
+    emit::tabulate(&[size::widen(n)], |index| f(index[0]).into_value())
+}
+
+/// The matrix of `f(row, column)`.
+#[doc = example!(|n: Val<i64>| generate_2d(n, 2, |i, j| 10 * i + j); 2 => array![[0, 1], [10, 11]])]
+#[track_caller]
+pub fn generate_2d<E: IntoValue>(
+    rows: impl Idx,
+    cols: impl Idx,
+    f: impl Fn(Val<i64>, Val<i64>) -> E,
+) -> Arr<Arr<E::Value>> {
+    let _op = Operation::begin();
+    generate_nd([size::widen(rows), size::widen(cols)], |[i, j]| f(i, j))
+}
+
+/// The array of `f(index)` for each index into `shape`.
+#[doc = example!(|| generate_nd([2, 1, 2], |[i, j, k]| i + j + k); => array![[[0, 1]], [[1, 2]]])]
+#[track_caller]
+pub fn generate_nd<E: IntoValue<Value: Nest<N>>, const N: usize>(
+    shape: [impl Idx; N],
+    f: impl Fn([Val<i64>; N]) -> E,
+) -> <E::Value as Nest<N>>::Array {
+    let _op = Operation::begin();
+    emit::tabulate(&shape.map(size::widen), |index| f(array::from_fn(|axis| index[axis])).into_value())
+}
+
+impl<E: Value> Arr<E> {
+    /// An array whose values are unspecified, as the destination of a scatter or of updates. It costs
+    /// an allocation and no work. Reading it is safe. `shape` has a size for each axis.
+    #[doc = example!(|at: Arr1<i64>| Arr1::<i64>::unspecified([at.len()]).scatter(at, iota(at.len()));
+        &[2, 0, 1] => array![1, 2, 0])]
+    #[track_caller]
+    pub fn unspecified<const N: usize>(shape: [impl Idx; N]) -> Self
+    where
+        Self: Axes<N>,
+    {
+        let _op = Operation::begin();
+        let sizes = emit::atoms(&shape.map(size::widen));
+        assemble(Leaf::all_of::<Self>().into_iter().map(|leaf| {
+            if leaf.rank != N {
+                trace::with(|trace| trace.fail(Mistake::UnsizedAxis));
+            }
+            emit::placeholder(leaf.prim, sizes.iter().copied().cycle().take(leaf.rank).collect())
+        }))
+    }
+}
+
+/// Host data that [`constant`] can copy into a program: a slice, a `Vec`, or an `ndarray` of any layout.
+pub trait Embed {
+    /// The traced type.
+    type Array: Value;
+    #[doc(hidden)]
+    fn into_array_value(self) -> ArrayValue;
+}
+
+/// An array that is known when compiling. The program keeps a copy.
+#[doc = example!(|i: Val<i64>| constant(&[2, 3, 5, 7]).at(i); 2 => 5)]
+#[track_caller]
+pub fn constant<D: Embed>(data: D) -> D::Array {
+    let _op = Operation::begin();
+    assemble(emit::push(Op::Constant(data.into_array_value())))
+}
+
+impl<T: Prim, const N: usize> Embed for ArrayView<'_, T, Dim<[usize; N]>>
+where
+    Val<T>: Nest<N>,
+    Dim<[usize; N]>: Dimension,
+{
+    type Array = <Val<T> as Nest<N>>::Array;
+
+    fn into_array_value(self) -> ArrayValue {
+        ArrayValue::new(T::PRIM, self.shape().to_vec(), self.iter().copied().map(T::to_scalar))
+    }
+}
+
+impl<T: Prim, S: Data<Elem = T>, const N: usize> Embed for &ArrayBase<S, Dim<[usize; N]>>
+where
+    Val<T>: Nest<N>,
+    Dim<[usize; N]>: Dimension,
+{
+    type Array = <Val<T> as Nest<N>>::Array;
+
+    fn into_array_value(self) -> ArrayValue {
+        self.view().into_array_value()
+    }
+}
+
+macro_rules! vectors {
+    ($([$($generics:tt)*] $data:ty),+) => {$(
+        impl<T: Prim, $($generics)*> Embed for &$data {
+            type Array = Arr1<T>;
+
+            fn into_array_value(self) -> ArrayValue {
+                ndarray::aview1(self).into_array_value()
+            }
+        }
+    )+};
+}
+
+vectors!([] [T], [const N: usize] [T; N], [] Vec<T>);
