@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use kenaz_passes::fusion::Rule;
 use kenaz_passes::{Options, Pass};
 
 use super::case::{Case, Expected};
@@ -74,6 +75,11 @@ impl<'t> Directives<'t> {
             "has_fma" => self.options.has_fma = read_value(value)?,
             "donated" => self.options.donated = read_value(value)?,
             "implemented" => self.options.implemented.extend(value.split(',').map(str::to_owned)),
+            "disable" => {
+                let rules = value.split(',').map(read_value::<Rule>).collect::<Result<Vec<_>, _>>()?;
+                self.options.fusion.disabled.extend(rules);
+            }
+            "seed" => self.options.fusion.seed = Some(read_value(value)?),
             _ => return Err(format!("there is no option `{name}`")),
         }
         Ok(())
