@@ -22,6 +22,7 @@ fn option_sets(case: &Case) -> Vec<String> {
     let foreign = case.program.functions.iter().filter(|function| function.linkage == Linkage::Foreign);
     let implemented: String = foreign.map(|function| format!(" implemented={}", function.name)).collect();
     sets.push(format!("has_fma=false donated={}{implemented}", case.inputs.len()));
+    sets.extend((0..3).map(|seed| format!("seed={seed}")));
     sets
 }
 
