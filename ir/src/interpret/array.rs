@@ -55,13 +55,18 @@ pub(super) fn position(shape: &[i64], index: &[i64]) -> Option<i64> {
     })
 }
 
+/// The size of an array, unless it is more than the interpreter ever asks for. A system that
+/// overcommits may grant such a request, and end the process when the memory is used.
+pub(super) fn byte_count(prim: Prim, shape: &[i64]) -> Option<usize> {
+    const MOST: i64 = 1 << 35;
+    let bytes = element_count(shape).saturating_mul(prim.bytes() as i64);
+    usize::try_from(bytes).ok().filter(|_| bytes <= MOST)
+}
+
 impl Array {
     /// An array of zeros, if there is memory for it.
     pub(super) fn zeros(prim: Prim, shape: Vec<i64>) -> Option<Self> {
-        // A system that overcommits may grant a larger request, and end the process when it is used.
-        const MOST_BYTES: i64 = 1 << 35;
-        let bytes = element_count(&shape).saturating_mul(prim.bytes() as i64);
-        let bytes = usize::try_from(bytes).ok().filter(|_| bytes <= MOST_BYTES)?;
+        let bytes = byte_count(prim, &shape)?;
         let mut block = Vec::new();
         block.try_reserve_exact(bytes).ok()?;
         block.resize(bytes, 0);
@@ -74,6 +79,10 @@ impl Array {
 
     pub(super) fn is_empty(&self) -> bool {
         self.shape.contains(&0)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.block) > 1
     }
 
     /// The element or row at a [`position`] among the outer `depth` dimensions.
@@ -91,9 +100,6 @@ impl Array {
 
     /// Replaces what [`get`](Self::get) reads. Other holders of the block keep the old elements.
     pub(super) fn set(&mut self, depth: usize, position: i64, value: &Val) {
-        if Arc::strong_count(&self.block) > 1 {
-            (self.block, self.start) = (Arc::new(self.bytes().to_vec()), 0);
-        }
         let width = self.width(depth);
         let start = self.start + (position as usize).wrapping_mul(width);
         let place = &mut Arc::make_mut(&mut self.block)[start..start + width];

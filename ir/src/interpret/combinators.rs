@@ -195,7 +195,9 @@ impl Machine<'_, '_> {
     }
 
     fn scatter(&mut self, elements: &Elements, target: &Scatter) -> Outcome<Vec<Val>> {
-        let (mut dests, depth) = (self.arrays(&target.dests), target.depth);
+        let mut dests =
+            target.dests.iter().map(|dest| self.destination(dest)).collect::<Outcome<Vec<_>>>()?;
+        let depth = target.depth;
         let (indexed, written) = (dests[0].shape[..depth].to_vec(), &elements.parts[depth..]);
         for (dest, part) in dests.iter().zip(written) {
             self.require_shape(Fault::SizeMismatch, &indexed, &dest.shape[..depth])?;

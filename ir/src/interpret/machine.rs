@@ -1,6 +1,6 @@
 //! The environment, control flow and failures.
 
-use super::array::{Array, Val, element_count};
+use super::array::{Array, Val, byte_count, element_count};
 use super::last_uses::LastUses;
 use super::{Error, Options};
 use crate::{
@@ -167,10 +167,6 @@ impl<'p, 'o> Machine<'p, 'o> {
         value.expect("an array is held from its binder to its last use").into_array()
     }
 
-    pub(super) fn arrays(&mut self, operands: &[VarId]) -> Vec<Array> {
-        operands.iter().map(|operand| self.array(operand)).collect()
-    }
-
     pub(super) fn value(&mut self, operand: &Atom) -> Val {
         match operand {
             Atom::Var(var) if self.program.vars[*var].is_array() => Val::Array(self.array(var)),
@@ -191,7 +187,7 @@ impl<'p, 'o> Machine<'p, 'o> {
 
     pub(super) fn allocate(&mut self, prim: Prim, shape: Vec<i64>) -> Outcome<Array> {
         let count = element_count(&shape);
-        self.spend(count as u64 / (8 / prim.bytes()) as u64)?;
+        self.spend(byte_count(prim, &shape).map_or(0, |bytes| bytes as u64 / 8))?;
         Array::zeros(prim, shape).ok_or_else(|| self.failed(Fault::OutOfMemory, &[count]))
     }
 

@@ -75,7 +75,7 @@ pub enum Error {
 fn check_arguments(program: Verified, args: &[Value]) -> Result<(), String> {
     let params = &program.entry().body.params;
     if params.len() != args.len() {
-        return Err(format!("the function takes {} arguments, but got {}", params.len(), args.len()));
+        return Err(format!("the number of arguments is {}, not {}", args.len(), params.len()));
     }
     for (position, (&param, arg)) in params.iter().zip(args).enumerate() {
         let (prim, shape) = match arg {

@@ -24,7 +24,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn update(&mut self, array: &VarId, indices: &[Atom], value: &Atom) -> Outcome<Val> {
-        let (mut array, value) = (self.array(array), self.value(value));
+        let (mut array, value) = (self.destination(array)?, self.value(value));
         let position = self.locate(&array, indices)?;
         self.require_shape(Fault::SizeMismatch, &array.shape[indices.len()..], value.shape())?;
         array.set(indices.len(), position, &value);
@@ -32,7 +32,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn update_slice(&mut self, array: &VarId, start: &[Atom], block: &VarId) -> Outcome<Val> {
-        let (mut array, block, start) = (self.array(array), self.array(block), self.ints(start));
+        let (mut array, block, start) = (self.destination(array)?, self.array(block), self.ints(start));
         let depth = start.len();
         for ((&first, &extent), &len) in start.iter().zip(&block.shape).zip(&array.shape) {
             let inside = 0 <= first && first <= len - extent;
@@ -48,6 +48,17 @@ impl Machine<'_, '_> {
             })?;
         }
         Ok(Val::Array(array))
+    }
+
+    /// Reads an array that is about to be written, and copies it unless nothing else holds it.
+    pub(super) fn destination(&mut self, operand: &VarId) -> Outcome<Array> {
+        let array = self.array(operand);
+        if !array.is_shared() {
+            return Ok(array);
+        }
+        let mut copy = self.allocate(array.prim, array.shape.clone())?;
+        copy.set(0, 0, &Val::Array(array));
+        Ok(copy)
     }
 
     fn locate(&self, array: &Array, indices: &[Atom]) -> Outcome<i64> {

@@ -3,6 +3,8 @@
 
 mod fusion;
 mod harness;
+mod interpreter;
+mod random;
 mod text;
 mod verifier;
 
