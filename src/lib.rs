@@ -1,7 +1,46 @@
 //! An array compiler that lives inside Rust.
+//!
+//! Write a data-parallel program as ordinary closures, with no schedule and no kernel code. kenaz
+//! fuses it, vectorises it, and runs it on every core.
+//!
+//! ```
+//! use kenaz::prelude::*;
+//!
+//! // One pass over memory, with no array in between.
+//! let distance = compile(|xs: Arr1<f32>, ys: Arr1<f32>| (xs - ys).map(|d| d * d).sum().sqrt())?;
+//! assert_eq!(distance.call(&[4.0, 6.0], &[1.0, 2.0])?, 5.0);
+//!
+//! // One compilation serves every size, and a mistake is an error that points at the source.
+//! let error = distance.call(&[1.0, 2.0, 3.0], &[1.0]).unwrap_err();
+//! assert!(error.to_string().ends_with("sizes differ: 3 and 1"));
+//! # Ok::<(), kenaz::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Write a program | [`Val`] for scalars, [`Arr`] for arrays, and the functions of the [`prelude`] |
+//! | Use your own structs and Rust functions in it | [`derive@Value`], [`foreign`] |
+//! | Compile it | [`compile`], [`compile_for`], [`Target`] |
+//! | Call it | [`Compiled`], with [`Input`], [`Output`] and [`Dest`] for the data that crosses |
+//! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`runtime`] |
 
 mod host;
 mod lang;
 
 pub use host::*;
+pub use kenaz_codegen_cpu::{self as codegen_cpu, Isa};
+pub use kenaz_derive::Value;
+pub use kenaz_imp as imp;
+pub use kenaz_ir as ir;
+pub use kenaz_passes as passes;
+pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, release_memory};
 pub use lang::*;
+
+/// All that it takes to write, compile and call a program.
+pub mod prelude {
+    pub use crate::{Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Bits, Float, Int, Num, Prim, Tensor, Val, Value};
+    pub use crate::{Compiled, Target, compile, compile_for, foreign, function};
+    pub use crate::{NOWHERE, Segments, flat_index, lit, multi_index, val};
+    pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};
+    pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate};
+}

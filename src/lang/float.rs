@@ -2,9 +2,10 @@
 
 use kenaz_ir::MathFn;
 use kenaz_ir::ScalarOp::{self, Math};
+use kenaz_runtime::Element as _;
 
 use super::{
-    Arr, Float, Lift, Num, Operand, Operation, Prim, Tensor, Val, emit, example, lit, pointwise, select, val,
+    Arr, Float, Lift, Num, Operand, Operation, Tensor, Val, emit, example, lit, pointwise, select, val,
 };
 
 // Those whose results IEEE 754 fixes.

@@ -1,20 +1,7 @@
 //! The scalar types, and the classes that operations ask for.
 
-use kenaz_ir as ir;
-
-mod sealed {
-    pub trait Sealed {}
-}
-
 /// A scalar type: `bool`, an integer of 8 to 64 bits, `f32` or `f64`.
-pub trait Prim: Copy + Send + Sync + sealed::Sealed + 'static {
-    #[doc(hidden)]
-    const PRIM: ir::Prim;
-    #[doc(hidden)]
-    fn to_scalar(value: Self) -> ir::Scalar;
-    #[doc(hidden)]
-    fn from_scalar(scalar: ir::Scalar) -> Self;
-}
+pub trait Prim: kenaz_runtime::Element {}
 
 /// An integer or float type. Its constants serve in generic code, as in `x * T::ONE`.
 pub trait Num: Prim {
@@ -55,24 +42,6 @@ pub trait Float: Num {
 /// The types with `&`, `|`, `^` and `!`.
 pub trait Bits: Prim {}
 
-macro_rules! prim {
-    ($rust:ident $prim:ident $from_bits:expr) => {
-        impl sealed::Sealed for $rust {}
-
-        impl Prim for $rust {
-            const PRIM: ir::Prim = ir::Prim::$prim;
-
-            fn to_scalar(value: Self) -> ir::Scalar {
-                value.into()
-            }
-
-            fn from_scalar(scalar: ir::Scalar) -> Self {
-                $from_bits(scalar.bits())
-            }
-        }
-    };
-}
-
 macro_rules! number {
     ($rust:ident) => {
         impl Num for $rust {
@@ -85,8 +54,8 @@ macro_rules! number {
 }
 
 macro_rules! integers {
-    ($($rust:ident $prim:ident $unsigned:ident),+) => {$(
-        prim!($rust $prim |bits| bits as $rust);
+    ($($rust:ident $unsigned:ident),+) => {$(
+        impl Prim for $rust {}
         number!($rust);
         impl Bits for $rust {}
 
@@ -97,8 +66,8 @@ macro_rules! integers {
 }
 
 macro_rules! floats {
-    ($($rust:ident $prim:ident $unsigned:ident),+) => {$(
-        prim!($rust $prim |bits| $rust::from_bits(bits as $unsigned));
+    ($($rust:ident $unsigned:ident),+) => {$(
+        impl Prim for $rust {}
         number!($rust);
 
         impl Float for $rust {
@@ -113,7 +82,7 @@ macro_rules! floats {
     )+};
 }
 
-prim!(bool Bool |bits| bits != 0);
+impl Prim for bool {}
 impl Bits for bool {}
-integers!(i8 I8 u8, i16 I16 u16, i32 I32 u32, i64 I64 u64, u8 U8 u8, u16 U16 u16, u32 U32 u32, u64 U64 u64);
-floats!(f32 F32 u32, f64 F64 u64);
+integers!(i8 u8, i16 u16, i32 u32, i64 u64, u8 u8, u16 u16, u32 u32, u64 u64);
+floats!(f32 u32, f64 u64);

@@ -2,10 +2,11 @@
 //! the old one.
 
 use kenaz_ir::{self as ir, Conflict, Op, Scatter, VarId};
+use kenaz_runtime::Element as _;
 
 use super::fold::{Order, monoid};
 use super::value::parts;
-use super::{Arr, Arr1, Axes, Idx, Lift, Operation, Prim, Val, Value, emit, example, size};
+use super::{Arr, Arr1, Axes, Idx, Lift, Operation, Val, Value, emit, example, size};
 
 /// An index that is never in range, so a scatter drops the element that has it.
 #[doc = example!(|xs: Arr1<i64>| {

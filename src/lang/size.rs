@@ -1,8 +1,9 @@
 //! Arithmetic on sizes and indices that fails instead of wrapping.
 
 use kenaz_ir::{self as ir, Fault};
+use kenaz_runtime::Element as _;
 
-use super::{Idx, Prim, Val, emit, select, val};
+use super::{Idx, Val, emit, select, val};
 
 /// An index or a size as an `i64`. A `u64` saturates, so that it stays on its side of every bound.
 pub(super) fn widen<I: Idx>(index: I) -> Val<i64> {

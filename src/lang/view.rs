@@ -6,11 +6,12 @@
 use std::array;
 
 use kenaz_ir::{Fault, VarId};
+use kenaz_runtime::Element as _;
 
 use super::trace::{self, Mistake};
 use super::value::{assemble, parts};
 use super::{
-    Arr, Axes, Idx, Lift, Nest, Operation, Prim, Val, Value, emit, example, generate_nd, select, size, val,
+    Arr, Axes, Idx, Lift, Nest, Operation, Val, Value, emit, example, generate_nd, select, size, val,
 };
 
 impl<E: Value> Arr<E> {

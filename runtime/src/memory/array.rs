@@ -225,7 +225,7 @@ impl Buffer {
     /// If they have another type.
     #[inline]
     pub fn elements_mut<T: Element>(&mut self) -> &mut [T] {
-        let len = self.view().elements::<T>().len();
+        let len = self.count::<T>();
         // SAFETY: the block starts with `len` values of `T`, and we hold it exclusively.
         unsafe { slice::from_raw_parts_mut(self.block.start().as_ptr().cast(), len) }
     }
@@ -236,7 +236,13 @@ impl Buffer {
     /// If they have another type.
     #[inline]
     pub fn into_elements<T: Element>(self) -> Elements<T> {
-        Elements { len: self.view().elements::<T>().len(), block: self.block, element: PhantomData }
+        Elements { len: self.count::<T>(), block: self.block, element: PhantomData }
+    }
+
+    #[inline]
+    fn count<T: Element>(&self) -> usize {
+        assert_eq!(self.prim, T::PRIM, "an array is read as its own type");
+        self.bytes / size_of::<T>()
     }
 
     pub(crate) fn start(&mut self) -> *mut u8 {

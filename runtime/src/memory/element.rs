@@ -12,9 +12,12 @@ mod sealed {
 ///
 /// The trait is sealed, because unsafe code relies on each of these having no padding, the size
 /// that its [`Prim`] states, an alignment no greater, and all zeros as its default.
-pub trait Element: sealed::Sealed + Copy + Debug + Default + Into<Scalar> + Send + Sync + 'static {
+pub trait Element: sealed::Sealed + Copy + Debug + Default + Send + Sync + 'static {
     /// The IR's name for the type.
     const PRIM: Prim;
+
+    /// The value as a scalar of the IR.
+    fn to_scalar(value: Self) -> Scalar;
 
     /// The value of a scalar.
     ///
@@ -29,6 +32,11 @@ macro_rules! elements {
 
         impl Element for $rust {
             const PRIM: Prim = Prim::$prim;
+
+            #[inline]
+            fn to_scalar(value: Self) -> Scalar {
+                value.into()
+            }
 
             #[inline]
             fn from_scalar(scalar: Scalar) -> Self {

@@ -1,0 +1,186 @@
+//! Compiling a closure, and calling it with types that the Rust compiler checks.
+
+use std::marker::PhantomData;
+use std::{any, fmt};
+
+use kenaz_ir::{Program, Span};
+use kenaz_runtime::{Foreign, Origin};
+
+use super::frame::{Args, Places, Results};
+use super::{CompiledProgram, Dest, Error, Input, Output, Target};
+use crate::lang::{Traced, Value, trace_program};
+
+/// Compiles a closure or a function for the target that `KENAZ_TARGET` names, by default the CPU.
+///
+/// `f` runs once, on handles that record what it does. The result serves arrays of every size.
+///
+/// ```
+/// use kenaz::prelude::*;
+///
+/// let dot = compile(|xs: Arr1<f32>, ys: Arr1<f32>| (xs * ys).sum())?;
+/// assert_eq!(dot.call(&[1.0, 2.0, 3.0], &[4.0, 5.0, 6.0])?, 32.0);
+/// # Ok::<(), kenaz::Error>(())
+/// ```
+#[track_caller]
+pub fn compile<S>(f: impl Trace<S>) -> Result<Compiled<S>, Error> {
+    compile_for(&Target::from_env()?, f)
+}
+
+/// Compiles a closure or a function for a target. See [`Target`] for an example.
+#[track_caller]
+pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, Error> {
+    let (source, foreign) = f.trace()?;
+    Ok(Compiled { program: CompiledProgram::new(target, source, foreign)?, signature: PhantomData })
+}
+
+/// The source-stage IR of a closure or a function. Tuples and structs are flattened to their scalars
+/// and arrays, in field order. See [`compile_program`](crate::compile_program) for an example.
+#[track_caller]
+pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
+    Ok(f.trace()?.0)
+}
+
+/// A closure or a function of up to 12 parameters that can be compiled, with the signature `S`.
+#[diagnostic::on_unimplemented(
+    message = "give each parameter a `Val` or `Arr` type, and return such values",
+    note = "an array whose elements hold arrays inside a tuple cannot be returned; `unzip` it first"
+)]
+pub trait Trace<S> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn trace(self) -> Result<(Program, Vec<Foreign>), Error>;
+}
+
+#[track_caller]
+fn trace_tuple<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Result<(Program, Vec<Foreign>), Error> {
+    let Traced { program, attachments } = trace_program(f).map_err(Error::of_trace)?;
+    Ok((program, attachments.into_iter().map(super::foreign::implementation).collect()))
+}
+
+/// A compiled function with the signature `S`, such as `fn(Arr1<f32>) -> Val<f32>`.
+///
+/// Clones share the code, and any number of threads may call at once. There are three ways to call,
+/// at every number of parameters:
+///
+/// ```
+/// use kenaz::prelude::*;
+///
+/// let shift = compile(|xs: Arr1<i32>, by: Val<i32>| xs + by)?;
+/// assert_eq!(shift.call(&[1, 2], 10)?, [11, 12]);
+///
+/// let mut state = vec![];
+/// shift.call_into(&[1, 2], 10, &mut state)?;
+/// shift.call_in_place(&mut state, 100)?;
+/// assert_eq!(state, [111, 112]);
+/// # Ok::<(), kenaz::Error>(())
+/// ```
+pub struct Compiled<S> {
+    program: CompiledProgram,
+    signature: PhantomData<fn() -> S>,
+}
+
+impl<S> Compiled<S> {
+    /// Whether the native code was built or found in the cache. `None` for the interpreter.
+    pub fn origin(&self) -> Option<Origin> {
+        self.program.origin()
+    }
+
+    fn run<P, R: Output>(&self, inputs: impl Input<P>) -> Result<R::Host, Error> {
+        let (mut args, mut results) = (Args::default(), Results::default());
+        inputs.pass(&mut args)?;
+        self.program.run(0, &mut args.0, &mut [], &mut |result| results.push(result))?;
+        Ok(R::take(&mut results)?)
+    }
+
+    fn run_into<P, R>(&self, inputs: impl Input<P>, mut out: impl Dest<R>) -> Result<(), Error> {
+        let mut results = Results::default();
+        {
+            let (mut args, mut places) = (Args::default(), Places::default());
+            inputs.pass(&mut args)?;
+            out.offer(&mut places);
+            self.program.run(0, &mut args.0, &mut places.0, &mut |result| results.push(result))?;
+        }
+        out.receive(&mut results)
+    }
+
+    fn run_in_place<P, R>(&self, mut state: impl Dest<R>, inputs: impl Input<P>) -> Result<(), Error> {
+        let mut results = Results::default();
+        {
+            let mut args = Args::default();
+            state.donate(&mut args)?;
+            let donated = args.0.len();
+            inputs.pass(&mut args)?;
+            self.program.run(donated, &mut args.0, &mut [], &mut |result| results.push(result))?;
+        }
+        state.receive(&mut results)
+    }
+}
+
+/// Blames the call for an error that no operation of the program caused.
+#[track_caller]
+#[inline]
+fn located<T>(outcome: Result<T, Error>) -> Result<T, Error> {
+    match outcome {
+        Ok(value) => Ok(value),
+        Err(error) => Err(error.or_at(Span::caller())),
+    }
+}
+
+/// Implements the calls for some parameters and for each of their suffixes.
+macro_rules! arities {
+    () => { arities!(@calls); };
+    ($first:ident $first_arg:ident $(, $param:ident $arg:ident)*) => {
+        arities!(@calls $first $first_arg $(, $param $arg)*);
+        arities!($($param $arg),*);
+
+        #[allow(clippy::too_many_arguments, reason = "there is one for each parameter")]
+        impl<$first, $($param),*> Compiled<fn($first, $($param),*) -> $first> {
+            /// Gives the first argument up to the function, and stores the result in it. The function
+            /// may then update it without a copy. The first such call compiles that variant.
+            ///
+            /// After a failure, `state` holds valid but unspecified values.
+            #[track_caller]
+            pub fn call_in_place(&self, state: impl Dest<$first>, $($arg: impl Input<$param>),*) -> Result<(), Error> {
+                located(self.run_in_place::<($($param,)*), $first>(state, ($($arg,)*)))
+            }
+        }
+    };
+    (@calls $($param:ident $arg:ident),*) => {
+        impl<Func: FnOnce($($param),*) -> R, $($param: Value,)* R: Output> Trace<fn($($param),*) -> R> for Func {
+            fn trace(self) -> Result<(Program, Vec<Foreign>), Error> {
+                trace_tuple(|($($arg,)*): ($($param,)*)| self($($arg),*))
+            }
+        }
+
+        #[allow(clippy::too_many_arguments, reason = "there is one for each parameter")]
+        impl<$($param,)* R: Output> Compiled<fn($($param),*) -> R> {
+            /// Runs the function and gives its result.
+            #[track_caller]
+            pub fn call(&self, $($arg: impl Input<$param>),*) -> Result<R::Host, Error> {
+                located(self.run::<($($param,)*), R>(($($arg,)*)))
+            }
+
+            /// Runs the function and stores its result in `out`, where it is built if it can be.
+            ///
+            /// After a failure, `out` holds valid but unspecified values.
+            #[track_caller]
+            pub fn call_into(&self, $($arg: impl Input<$param>,)* out: impl Dest<R>) -> Result<(), Error> {
+                located(self.run_into::<($($param,)*), R>(($($arg,)*), out))
+            }
+        }
+    };
+}
+
+arities!(A a, B b, C c, D d, E e, F f, G g, H h, I i, J j, K k, L l);
+
+impl<S> Clone for Compiled<S> {
+    fn clone(&self) -> Self {
+        Self { program: self.program.clone(), signature: PhantomData }
+    }
+}
+
+impl<S> fmt::Debug for Compiled<S> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Compiled").field(&any::type_name::<S>()).field(&self.program).finish()
+    }
+}

@@ -1,0 +1,172 @@
+//! Where and how a program runs, and the environment variables that set the defaults.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{self, PathBuf};
+
+use kenaz_codegen_cpu::{CpuTarget, Isa};
+use kenaz_passes::Options;
+use kenaz_runtime::Config;
+
+use super::{Error, ErrorKind};
+
+/// What [`compile_for`](crate::compile_for) compiles for.
+///
+/// A setting that is not made here comes from its `KENAZ_` variable when compiling, or else suits
+/// the machine. A bad one is an error then. The interpreter has no use for those of the CPU.
+///
+/// ```
+/// use kenaz::prelude::*;
+///
+/// let target = Target::cpu().threads(2).vector_bits(128);
+/// let total = compile_for(&target, |xs: Arr1<i32>| xs.sum())?;
+/// assert_eq!(total.call(&[1, 2, 3])?, 6);
+/// # Ok::<(), kenaz::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Target {
+    pub(super) backend: Backend,
+    pub(super) passes: Options,
+    threads: Option<usize>,
+    compiler: Option<PathBuf>,
+    cache: CacheChoice,
+    isa: Option<Isa>,
+    vector_bits: Option<u32>,
+    streaming_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Backend {
+    Cpu,
+    Interpreter,
+}
+
+#[derive(Clone, Debug)]
+enum CacheChoice {
+    Default,
+    Folder(PathBuf),
+    Off,
+}
+
+impl Target {
+    /// Native code, on all cores and vector lanes. It needs a C compiler.
+    pub fn cpu() -> Self {
+        Self {
+            backend: Backend::Cpu,
+            passes: Options::default(),
+            threads: None,
+            compiler: None,
+            cache: CacheChoice::Default,
+            isa: None,
+            vector_bits: None,
+            streaming_bytes: None,
+        }
+    }
+
+    /// The reference interpreter, which defines every result. It is slow and needs no tool. It runs
+    /// the program as written, unless asked to [`optimise`](Self::optimise).
+    pub fn interp() -> Self {
+        Self { backend: Backend::Interpreter, ..Self::cpu() }.optimise(false)
+    }
+
+    /// The target that `KENAZ_TARGET` names, by default the CPU.
+    pub fn from_env() -> Result<Self, Error> {
+        let Some(name) = variable("KENAZ_TARGET") else { return Ok(Self::cpu()) };
+        match name.to_str() {
+            Some("cpu") => Ok(Self::cpu()),
+            Some("interp") => Ok(Self::interp()),
+            _ => Err(bad_variable("KENAZ_TARGET", &name, "`cpu` or `interp`")),
+        }
+    }
+
+    /// The most threads that one call runs on, its caller's included. It overrides `KENAZ_THREADS`.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
+
+    /// The name or the path of GCC or Clang. It overrides `KENAZ_CC`.
+    pub fn c_compiler(self, program: impl Into<PathBuf>) -> Self {
+        Self { compiler: Some(program.into()), ..self }
+    }
+
+    /// The folder that keeps native code between runs. It overrides `KENAZ_CACHE`.
+    pub fn cache_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: CacheChoice::Folder(folder.into()), ..self }
+    }
+
+    /// Keeps no native code between runs.
+    pub fn no_cache(self) -> Self {
+        Self { cache: CacheChoice::Off, ..self }
+    }
+
+    /// Whether to simplify and fuse. Without that, every array of the program is stored.
+    pub fn optimise(mut self, on: bool) -> Self {
+        self.passes.optimise = on;
+        self
+    }
+
+    /// The instructions that the code may use. This machine must have them.
+    pub fn isa(self, isa: Isa) -> Self {
+        Self { isa: Some(isa), ..self }
+    }
+
+    /// The width of a vector: 128, 256 or 512. One wider than the machine's works, slowly.
+    pub fn vector_bits(self, bits: u32) -> Self {
+        Self { vector_bits: Some(bits), ..self }
+    }
+
+    /// The size from which outputs are written past the cache.
+    #[doc(hidden)]
+    pub fn streaming_bytes(self, bytes: u64) -> Self {
+        Self { streaming_bytes: Some(bytes), ..self }
+    }
+
+    /// Changes the options of the passes. kenaz itself sets `implemented` and `donated`, and on the
+    /// CPU `has_fma`.
+    #[doc(hidden)]
+    pub fn passes(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.passes);
+        self
+    }
+
+    /// The settings, with the environment's and the machine's filled in.
+    pub(super) fn config(&self) -> Result<Config, Error> {
+        // A variant for `call_in_place` is compiled later, perhaps in another working directory.
+        let anchored = |path: PathBuf| path::absolute(&path).unwrap_or(path);
+        let mut config = Config::default();
+        if let Some(count) = self.threads.map(Ok).or_else(threads_from_env) {
+            config.threads = count?;
+        }
+        let compiler = self.compiler.clone().or_else(|| variable("KENAZ_CC").map(PathBuf::from));
+        config.compiler =
+            compiler.map(|name| if name.components().count() > 1 { anchored(name) } else { name });
+        let cache = match &self.cache {
+            CacheChoice::Default => variable("KENAZ_CACHE").map(PathBuf::from).or(config.cache),
+            CacheChoice::Folder(folder) => Some(folder.clone()),
+            CacheChoice::Off => None,
+        };
+        config.cache = cache.map(anchored);
+        config.cpu = self.isa.map_or(config.cpu, CpuTarget::new);
+        config.cpu.vector_bits = self.vector_bits.unwrap_or(config.cpu.vector_bits);
+        config.cpu.streaming_bytes = self.streaming_bytes.unwrap_or(config.cpu.streaming_bytes);
+        Ok(config)
+    }
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn threads_from_env() -> Option<Result<usize, Error>> {
+    let value = variable("KENAZ_THREADS")?;
+    let count = value.to_str().and_then(|digits| digits.trim().parse().ok());
+    let expected = || format!("a whole number from 1 to {}", Config::MAX_THREADS);
+    let count = count.filter(|count| (1..=Config::MAX_THREADS).contains(count));
+    Some(count.ok_or_else(|| bad_variable("KENAZ_THREADS", &value, &expected())))
+}
+
+fn bad_variable(name: &str, value: &OsString, expected: &str) -> Error {
+    Error::new(ErrorKind::Settings, format!("{name} is {value:?}; set it to {expected}, or unset it"))
+}

@@ -1,0 +1,4 @@
+//! The tests of the public interface, in one binary so that they link once.
+
+mod host;
+mod support;
