@@ -39,7 +39,7 @@ struct Ledger<'p> {
     lenders: FxHashMap<VarId, Vec<VarId>>,
     /// The holders that were freed or handed over.
     gone: FxHashSet<VarId>,
-    /// The same in order, so that a branch can be undone.
+    /// Those of them that are still in scope, in order, so that a branch can be undone.
     log: Vec<VarId>,
     /// How many of the enclosing bodies may run more than once.
     depth: usize,
@@ -48,16 +48,20 @@ struct Ledger<'p> {
 
 impl<'p> Ledger<'p> {
     fn body(&mut self, body: &'p Body) -> Verdict {
+        let start = self.log.len();
         for stmt in &body.stmts {
             self.path.push(stmt);
             self.stmt(stmt)?;
             self.path.pop();
         }
         self.hand_over(&arrays(&body.results))?;
-        for &var in body.params.iter().chain(body.stmts.iter().flat_map(|stmt| &stmt.results)) {
+        let locals = body.params.iter().chain(body.stmts.iter().flat_map(|stmt| &stmt.results));
+        for &var in locals.clone() {
             let is_settled = !self.holders.contains_key(&var) || self.gone.contains(&var);
             keep(is_settled, var, "is neither freed nor handed over")?;
         }
+        let locals: FxHashSet<_> = locals.collect();
+        self.log.extract_if(start.., |holder| locals.contains(holder)).for_each(drop);
         Ok(())
     }
 
@@ -145,8 +149,7 @@ impl<'p> Ledger<'p> {
         let mut disposed = [Vec::new(), Vec::new()];
         for (side, disposed) in [yes, no].into_iter().zip(&mut disposed) {
             self.body(side)?;
-            let local: FxHashSet<_> = side.stmts.iter().flat_map(|stmt| &stmt.results).collect();
-            disposed.extend(self.log.drain(start..).filter(|holder| !local.contains(holder)));
+            disposed.extend(self.log.drain(start..));
             disposed.iter().for_each(|holder| _ = self.gone.remove(holder));
             disposed.sort();
         }
