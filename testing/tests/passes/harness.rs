@@ -7,16 +7,21 @@ fn main(%xs: [?%n]f32, %k: i64) {
   %ok = lt(%k, %n)
   check %ok else index_out_of_range(%k, %n)
   print "k is {}" (%k)
-  %last = for 1 from (%xs) |%step, %state| {
+  %start = lend %xs
+  %last = for 1 from (%start) |%step, %state| {
     %sum, %ys = seg_red [%n] |%i| {
       %inner = seg_map [%n] |%j| { %x = index %state[%j]  yield %x }
       %y = index %inner[%i]
+      free %inner
       yield %y, %y
     } from (0f32) |%a, %b| { %c = add(%a, %b)  yield %c }
+    free %state
     yield %ys
   }
   %own = copy %last
   %first = index %own[%k]
+  free %own
+  free %last
   yield %first
 }"#;
 
@@ -33,7 +38,7 @@ fn true_claims_pass() {
     .unwrap();
     run("passes:; input: [], 5; failure: index 5 is out of range").unwrap();
     run("passes:; structure: kernels=1 buffers=2 seg_map=1 index=3 kernel/index=2 loop/kernel/seg_map/index=1").unwrap();
-    run("passes:; structure: kernel/kernel=0 add<=1 add>=1 loops=1 kernel/statements=4").unwrap();
+    run("passes:; structure: kernel/kernel=0 add<=1 add>=1 loops=1 kernel/statements=5").unwrap();
 }
 
 #[test]

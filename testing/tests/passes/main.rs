@@ -5,6 +5,7 @@ mod fusion;
 mod harness;
 mod interpreter;
 mod random;
+mod round_trip;
 mod text;
 mod verifier;
 

@@ -156,11 +156,11 @@ fn nesting_has_a_limit_that_the_stack_can_hold() {
         ("source", "if true {} else {", "}"),
         ("source", "%d# = scatter(%is) at (%is) into (%is) combine from (0) |%a#, %b#| {", "yield 0 }"),
         (
-            "memory",
+            "segmented",
             "%d# = seg_hist [1] |%i| { yield 0, 0 } into (%is) combine from (0) |%a#, %b#| {",
             "yield 0 }",
         ),
-        ("memory", "%d# = seg_red [1] |%i#| {", "yield 0 }"),
+        ("segmented", "%d# = seg_red [1] |%i#| {", "yield 0 }"),
     ] {
         let nested = |depth: usize| {
             let opened: String = (0..depth).map(|level| open.replace('#', &level.to_string())).collect();

@@ -257,21 +257,28 @@ fn sizes_may_differ_where_the_operation_tests_or_binds_them() {
 
 #[test]
 fn ownership() {
-    let cases = [
-        ("%b = update %a[0] with 1f32  %x = index %a[0]  free %b", "used after"),
-        ("free %a  free %a", "used after"),
-        ("%v = lend %a  %b = update %a[0] with 1f32  %x = index %v[0]  free %b", "view of an array"),
-        ("free %a  %b = update %ys[0] with 1f32  yield %b", "may be a view"),
-        ("%b = if %c { yield %a } else { free %a  yield %xs }  yield %b", "may be a view"),
-        ("free %a  free %ys", "is a view"),
+    let with_holder = |body: &str| {
+        let text = "kenaz 1 memory fn main(%xs: [?][?]f32, %c: bool) { %a = copy %xs";
+        parse(&format!("{text} {body} }}")).unwrap()
+    };
+    for (body, detail) in [
         ("", "neither freed nor handed over"),
-        ("if %c { free %a } else { }", "one side only"),
-        ("for %n from () |%i| { free %a }", "may run again"),
-        ("%b = adopt %a  free %b", "cannot be adopted"),
-    ];
-    for (rest, detail) in cases {
-        let text =
-            format!("kenaz 1 memory fn f(%xs: [?%n]f32, %ys: [?]f32, %c: bool) {{ %a = copy %xs {rest} }}");
-        assert_breaks(&parse(&text).unwrap(), Rule::Ownership, detail);
+        ("free %a  free %a", "used after"),
+        ("yield %a, %a", "used after"),
+        ("%b = update %a[0, 0] with 1f32  %x = index %a[0, 0]  yield %b", "used after"),
+        ("%row = index %a[0]  free %a  %x = index %row[0]", "view of an array that was"),
+        ("%row = index %a[0]  %b = update %a[1] with %row  yield %b", "view of an array that was"),
+        ("%v = lend %a  %b = update %a[0, 0] with 1f32  %x = index %v[0, 0]", "view of an array that was"),
+        ("free %xs", "is a view"),
+        ("%b = update %xs[0, 0] with 1f32", "may be a view"),
+        ("free %a  yield %xs", "may be a view"),
+        ("%b = if %c { yield %a } else { free %a  yield %xs }  yield %b", "may be a view"),
+        ("if %c { free %a } else {}", "one side only"),
+        ("for 2 from () |%i| { free %a }", "may run again"),
+        ("%b = adopt %a", "cannot be adopted"),
+    ] {
+        assert_breaks(&with_holder(body), Rule::Ownership, detail);
     }
+    let owned = "%b = if %c { yield %a } else { free %a  yield %xs }  %d = own %b  yield %d";
+    with_holder(owned).verify().unwrap();
 }
