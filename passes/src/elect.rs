@@ -52,7 +52,7 @@ fn may_tear(vars: &Vars, Scatter { dests, depth, conflict }: &Scatter) -> bool {
 /// Gives the outermost index of each write that wins, and -1 for each that does not.
 fn elect(builder: &mut Builder, target: &Scatter, indices: &[VarId]) -> VarId {
     let writers = [builder.vars.shape(indices[0])[0]];
-    let extents = builder.vars.shape(target.dests[0])[..target.depth].to_vec();
+    let extents = contested_extents(builder, target);
     let ballot = builder.value(Op::Unspecified(Type { prim: Prim::I64, shape: extents.clone() }));
     let positions = builder.map(&writers, |_, writer| writer.to_vec());
     let winners = builder.value(Op::Scatter {
@@ -71,6 +71,23 @@ fn elect(builder: &mut Builder, target: &Scatter, indices: &[VarId]) -> VarId {
         vec![builder.scalar(ScalarOp::Select, [won.into(), place[0], Atom::size(-1)])]
     });
     elected[0]
+}
+
+/// The indexed dimensions, made empty if every row is. Such a destination takes no memory however
+/// long it is, so a winner for each of its places might not fit.
+fn contested_extents(builder: &mut Builder, Scatter { dests, depth, .. }: &Scatter) -> Vec<Atom> {
+    let mut extents = builder.vars.shape(dests[0])[..*depth].to_vec();
+    if dests.iter().all(|&dest| builder.vars[dest].rank() > *depth) {
+        let mut widest = Atom::size(0);
+        for &dest in dests {
+            let row = builder.vars[dest].element(*depth).shape;
+            let least = row.into_iter().reduce(|a, b| builder.scalar(ScalarOp::Min, [a, b]));
+            widest = builder.scalar(ScalarOp::Max, [widest, least.expect("a row has a dimension")]);
+        }
+        let has_words = builder.scalar(ScalarOp::Lt, [Atom::size(0), widest]);
+        extents[0] = builder.scalar(ScalarOp::Select, [has_words, extents[0], Atom::size(0)]);
+    }
+    extents
 }
 
 fn is_in_range(builder: &mut Builder, place: &[Atom], extents: &[Atom]) -> Atom {
