@@ -2,8 +2,9 @@
 //!
 //! [`Case::generate`] makes a source-stage program whose results leave a target no freedom, and
 //! inputs for it. [`search`] tries a range of seeds with any test, and shrinks the cases that fail.
-//! There are two ready tests: [`check_passes`] interprets the program after each pass, and
-//! [`check_target`] compares any way of running it.
+//! There are three ready tests: [`check_passes`] interprets the program after each pass,
+//! [`check_cpu`] runs it as native code, and [`check_target`] compares any other way of running it.
+//! The command `random-programs` of this crate searches with the first two.
 //!
 //! ```
 //! use kenaz_testing::random::{Case, check_target, search};
@@ -14,15 +15,18 @@
 //! ```
 
 mod agree;
+mod cpu;
 mod generate;
 mod passes;
 mod search;
 mod shrink;
 
 use kenaz_ir::interpret::{self, Error};
+use kenaz_ir::text::{parse, parse_values};
 use kenaz_ir::{Failure, Program, Value};
 
 pub use agree::agree;
+pub use cpu::check_cpu;
 pub use passes::check_passes;
 pub(crate) use search::catching;
 pub use search::{Counterexample, Mismatch, check_target, search};
@@ -66,6 +70,18 @@ impl Case {
             Err(failure) => format!("failure: {}", failure.fault.name()),
         };
         format!("{header}\n// input: {}\n// {outcome}\n{}", show_all(&self.inputs), self.program)
+    }
+
+    /// The program of a pass-test file, with its first input.
+    pub fn from_file(text: &str) -> Result<Self, String> {
+        let program = parse(text).map_err(|error| error.to_string())?;
+        program.verify().map_err(|error| error.to_string())?;
+        let input =
+            text.lines().find_map(|line| line.strip_prefix("// input:")).ok_or("there is no input")?;
+        let params = program.entry().body.params.iter().map(|&param| &program.vars[param]);
+        let types: Vec<_> = params.map(|ty| (ty.prim, ty.rank())).collect();
+        let inputs = parse_values(input, &types).map_err(|error| error.message)?;
+        Ok(Self { program, inputs })
     }
 }
 

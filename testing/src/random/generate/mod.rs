@@ -116,23 +116,11 @@ pub(super) fn generate(seed: u64, size: usize) -> Case {
 impl Generator {
     /// Declares the entry point's parameters, and gives their values.
     fn inputs(&mut self) -> Vec<Value> {
-        let long = match self.rng.u32(..100) {
-            0..5 => 0,
-            5..10 => 1,
-            10..50 => self.rng.usize(2..10),
-            50..70 => self.rng.usize(10..40),
-            70..97 => self.rng.usize(70..=300),
-            _ => self.rng.usize(20_000..50_000),
-        };
-        let is_large = long > 300;
-        let short = if self.chance(8) { 0 } else { self.rng.usize(1..if long < 40 { 20 } else { 5 }) };
-        let extents = [long, short, self.rng.usize(1..4)];
-        let axes: &[&[usize]] = if is_large {
+        let (extents, axes) = self.input_extents();
+        let is_large = extents[0] * extents[1] > 2_000;
+        if is_large {
             self.fuel = self.fuel.min(4);
-            &[&[0]]
-        } else {
-            &[&[0], &[0], &[0], &[0], &[1], &[0, 1], &[0, 1], &[1, 0], &[1, 1], &[2, 1, 2]]
-        };
+        }
         let mut first_sizes = [None; 3];
         let mut inputs = Vec::new();
         for _ in 0..self.rng.usize(1..=3) {
@@ -160,6 +148,27 @@ impl Generator {
             inputs.push(Value::Scalar(value));
         }
         inputs
+    }
+
+    /// Three extents, and the shapes that an input may make of them. No shape has more than 60,000
+    /// elements, which keeps sums of floats exact.
+    fn input_extents(&mut self) -> ([usize; 3], &'static [&'static [usize]]) {
+        let rng = &mut self.rng;
+        let long = match rng.u32(..100) {
+            0..5 => 0,
+            5..10 => 1,
+            10..48 => rng.usize(2..10),
+            48..68 => rng.usize(10..40),
+            68..94 => rng.usize(70..=300),
+            94..97 => return ([rng.usize(20_000..50_000), 1, 1], &[&[0]]),
+            97 | 98 => {
+                return ([rng.usize(60..200), rng.usize(60..200), 1], &[&[0, 1], &[0, 1], &[1, 0], &[1]]);
+            }
+            _ => return ([rng.usize(5_000..14_000), rng.usize(2..4), 1], &[&[0, 1], &[1, 0], &[0]]),
+        };
+        let short = if rng.u32(..100) < 8 { 0 } else { rng.usize(1..if long < 40 { 20 } else { 5 }) };
+        let axes: &[&[_]] = &[&[0], &[0], &[0], &[0], &[1], &[0, 1], &[0, 1], &[1, 0], &[1, 1], &[2, 1, 2]];
+        ([long, short, rng.usize(1..4)], axes)
     }
 
     fn array_literal(&mut self, prim: Prim, shape: Vec<usize>) -> ArrayValue {

@@ -1,0 +1,60 @@
+//! The test of native code.
+
+use fastrand::Rng;
+use kenaz_codegen_cpu::{CpuTarget, Isa};
+use kenaz_runtime::{CallError, Config, Executable, host_supports};
+
+use super::{Case, Mismatch, check_target};
+use crate::file_test::read_options;
+
+/// Tests that native code agrees with the interpreter, under the options, instructions, vector
+/// width, compiler and threads that `seed` picks. A fault in that code may end the process.
+pub fn check_cpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
+    // The case's own generator starts from `seed`, and these choices should not follow its first ones.
+    let mut rng = Rng::with_seed(!seed);
+    let (config, written) = (config(&mut rng), options(&mut rng, case));
+    let options = read_options(&written).expect("the options are well formed");
+    let run = |case: &Case| {
+        let program = case.program.verify().expect("a case verifies");
+        let code =
+            Executable::compile(program, &options, &[], &config).unwrap_or_else(|error| panic!("{error}"));
+        match code.call_with_values(&case.inputs) {
+            Ok((results, _)) => Ok(results),
+            Err(CallError::Failure(failure)) => Err(failure),
+            Err(error) => panic!("{error}"),
+        }
+    };
+    check_target(case, "the CPU", run).map_err(|mismatch| Mismatch {
+        directives: format!("{}\n// options: {written}\n// {config:?}", mismatch.directives),
+        ..mismatch
+    })
+}
+
+fn config(rng: &mut Rng) -> Config {
+    let mut config = Config::default();
+    let isa = rng.choice([Isa::Portable, Isa::Avx2, config.cpu.isa, config.cpu.isa, config.cpu.isa]);
+    config.cpu = CpuTarget::new(isa.filter(|&isa| host_supports(isa)).unwrap_or(config.cpu.isa));
+    config.cpu.vector_bits = [128, 256, 512][rng.usize(..3)];
+    if rng.u32(..3) == 0 {
+        config.cpu.streaming_bytes = 0;
+    }
+    config.threads = [1, 2, 7][rng.usize(..3)];
+    config.compiler = (rng.u32(..4) == 0 && has_clang()).then(|| "clang".into());
+    config.cache = None;
+    config
+}
+
+fn has_clang() -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join("clang").is_file())
+}
+
+/// As a pass-test file writes them.
+fn options(rng: &mut Rng, case: &Case) -> String {
+    let plan = match rng.u32(..10) {
+        0 | 1 => "optimise=false".to_owned(),
+        2..5 => format!("seed={}", rng.u32(..1000)),
+        _ => "optimise=true".to_owned(),
+    };
+    format!("{plan} donated={}", if rng.u32(..4) == 0 { case.inputs.len() } else { 0 })
+}
