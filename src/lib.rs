@@ -38,7 +38,9 @@ pub use lang::*;
 
 /// All that it takes to write, compile and call a program.
 pub mod prelude {
-    pub use crate::{Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Bits, Float, Int, Num, Prim, Tensor, Val, Value};
+    pub use crate::{
+        Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Bits, Float, Int, Num, Prim, Tensor, Val, Value,
+    };
     pub use crate::{Compiled, Target, compile, compile_for, foreign, function};
     pub use crate::{NOWHERE, Segments, flat_index, lit, multi_index, val};
     pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};

@@ -1,0 +1,45 @@
+//! Benchmarks of what the yardstick does not time: `kenaz-measure [NAME...]`, by default all.
+
+mod compiling;
+mod running;
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+
+type Benchmark = fn() -> Result<()>;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("small-call", running::small_call),
+    ("scan-chain", running::scan_chain),
+    ("first-call", compiling::first_call),
+    ("map-chain", compiling::map_chain),
+    ("sharing", compiling::sharing),
+];
+
+fn main() -> Result<()> {
+    let chosen: Vec<_> = std::env::args().skip(1).collect();
+    let names: Vec<_> = BENCHMARKS.iter().map(|&(name, _)| name).collect();
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        bail!("there is no benchmark `{unknown}`; the benchmarks are {}", names.join(", "));
+    }
+    for (name, benchmark) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            println!("{name}");
+            benchmark()?;
+        }
+    }
+    Ok(())
+}
+
+/// The median time of several runs, in milliseconds.
+fn median_ms<R>(runs: usize, mut run: impl FnMut() -> Result<R>) -> Result<f64> {
+    let mut times = Vec::new();
+    for _ in 0..runs {
+        let start = Instant::now();
+        let _result = run()?;
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[runs / 2])
+}

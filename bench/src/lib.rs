@@ -1,0 +1,3 @@
+//! What the benchmark commands of kenaz share.
+
+pub mod programs;

@@ -1,0 +1,74 @@
+//! Which inputs each program takes, and which outputs it gives.
+
+use anyhow::Result;
+use kenaz_bench::programs::{pointwise, streams};
+use ndarray::{Array1, Array2};
+
+use crate::job::Job;
+
+pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
+    Some(match name {
+        "dot_chain" => dot_chain,
+        "black_scholes" => black_scholes,
+        "mandelbrot" => mandelbrot,
+        "transpose" => transpose,
+        "scan" => scan,
+        "filter" => filter,
+        "mss" => mss,
+        "histogram" => histogram,
+        "spmv" => spmv,
+        _ => return None,
+    })
+}
+
+fn dot_chain(job: &Job) -> Result<()> {
+    let (a, x, y): (f32, Array1<f32>, Array1<f32>) = (job.scalar("a")?, job.array("x")?, job.array("y")?);
+    job.save_scalar("total", job.time(pointwise::dot_chain, |f| f.call(a, &x, &y))?)
+}
+
+fn black_scholes(job: &Job) -> Result<()> {
+    let [spot, strike, years]: [Array1<f32>; 3] =
+        [job.array("spot")?, job.array("strike")?, job.array("years")?];
+    let (rate, volatility): (f32, f32) = (job.scalar("rate")?, job.scalar("volatility")?);
+    let (call, put) =
+        job.time(pointwise::black_scholes, |f| f.call(&spot, &strike, &years, rate, volatility))?;
+    job.save("call", &call)?;
+    job.save("put", &put)
+}
+
+fn mandelbrot(job: &Job) -> Result<()> {
+    let (re, im, limit): (Array1<f32>, Array1<f32>, i32) =
+        (job.array("re")?, job.array("im")?, job.scalar("limit")?);
+    job.save("counts", &job.time(pointwise::mandelbrot, |f| f.call(&re, &im, limit))?)
+}
+
+fn transpose(job: &Job) -> Result<()> {
+    let x: Array2<f32> = job.array("x")?;
+    job.save("y", &job.time(streams::transpose, |f| f.call(&x))?)
+}
+
+fn scan(job: &Job) -> Result<()> {
+    let x: Array1<i32> = job.array("x")?;
+    job.save("sums", &job.time(streams::scan, |f| f.call(&x))?)
+}
+
+fn filter(job: &Job) -> Result<()> {
+    let x: Array1<f32> = job.array("x")?;
+    job.save("kept", &job.time(streams::filter, |f| f.call(&x))?)
+}
+
+fn mss(job: &Job) -> Result<()> {
+    let x: Array1<i32> = job.array("x")?;
+    job.save_scalar("best", job.time(streams::mss, |f| f.call(&x))?)
+}
+
+fn histogram(job: &Job) -> Result<()> {
+    let (keys, bins): (Array1<i32>, i32) = (job.array("keys")?, job.scalar("bins")?);
+    job.save("counts", &job.time(streams::histogram, |f| f.call(&keys, bins))?)
+}
+
+fn spmv(job: &Job) -> Result<()> {
+    let [row_start, columns]: [Array1<i32>; 2] = [job.array("row_start")?, job.array("columns")?];
+    let [values, x]: [Array1<f32>; 2] = [job.array("values")?, job.array("x")?];
+    job.save("y", &job.time(streams::spmv, |f| f.call(&row_start, &columns, &values, &x))?)
+}
