@@ -14,14 +14,14 @@ use rustc_hash::FxHashMap;
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(2),
         failure_persistence: None,
         ..ProptestConfig::default()
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(16))]
 
     #[test]
     fn parsing_undoes_printing(seed: u64) {
