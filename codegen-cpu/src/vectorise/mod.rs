@@ -1,54 +1,104 @@
 //! The vectoriser.
+//!
+//! It assumes that blocks of lanes keep the rules of [`Instr::Lanes`]. It guarantees a program
+//! with no `Lanes`, `EachLane`, `Compress` or [`Expr::Lane`], whose vectors each fit one register
+//! of the target, and in which an inactive lane touches no memory and divides nothing.
+//!
+//! ```text
+//! lanes l in 0..16 {                  let a: f32x8 = load(&xs[i])
+//!   let x = xs[add(i, l)]       =>    let b: f32x8 = load(&xs[add(i, 8)])
+//!   ys[add(i, l)] = mul(x, x)         ys[i] = mul(a, a)
+//! }                                   ys[add(i, 8)] = mul(b, b)
+//! ```
+//!
+//! The method is that of Karrenberg and Hack, "Whole-function vectorization" (CGO 2011), on
+//! structured code. [`facts`] finds the variables that lanes may disagree on. [`control`] then
+//! walks the block once, and keeps each value in the cheapest form of [`value`] that is exact,
+//! until an operation needs it in [`registers`]. [`prune`] drops what turned out not to be needed.
 
-use kenaz_imp::{Block, Builder, Bump, Expr, Function, Instr, LaneOp, Program, Rewrite, StoreHint};
+mod aliases;
+mod arithmetic;
+mod control;
+mod convert;
+mod facts;
+mod masks;
+mod memory;
+mod prune;
+mod registers;
+mod tiles;
+mod value;
+mod variables;
+
+use kenaz_imp::{Block, Builder, Bump, Expr, Function, Instr, LaneOp, Program, Rewrite, StoreHint, Var};
 use kenaz_ir::Prim;
+use rustc_hash::FxHashMap;
 
+use self::aliases::Aliases;
 use crate::CpuTarget;
 
 /// Turns each block of lanes into vector code.
-pub fn vectorise<'a>(arena: &'a Bump, program: &Program<'a>, _target: &CpuTarget) -> Program<'a> {
+pub fn vectorise<'a>(arena: &'a Bump, program: &Program<'a>, target: &CpuTarget) -> Program<'a> {
     let b = Builder::resume(arena, program);
-    let mut rewrite = OneLane { b: &b };
+    let context = Context { b: &b, target, aliases: &Aliases::in_program(program) };
+    let mut rewrite = OneLane { context, renamed: FxHashMap::default() };
     let functions =
         program.functions.iter().map(|f| Function { body: rewrite.block(f.body), ..*f }).collect();
     b.finish(functions, program.foreign.clone())
 }
 
-struct OneLane<'a, 'b> {
-    b: &'b Builder<'a>,
+/// What holds for the whole program.
+#[derive(Clone, Copy)]
+struct Context<'a, 'c> {
+    b: &'c Builder<'a>,
+    target: &'c CpuTarget,
+    aliases: &'c Aliases,
+}
+
+/// Rewrites code that runs in one lane, and vectorises the wider blocks in it.
+struct OneLane<'a, 'c> {
+    context: Context<'a, 'c>,
+    /// For the body of an `EachLane`: what holds this lane's value of each outer variable.
+    renamed: FxHashMap<Var, Var>,
 }
 
 impl<'a> Rewrite<'a> for OneLane<'a, '_> {
     fn builder(&self) -> &Builder<'a> {
-        self.b
+        self.context.b
     }
 
     fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        let b = self.b;
+        let b = self.context.b;
         b.block(|| {
             for stmt in block {
                 b.set_span(stmt.span);
-                match self.parts_of(stmt.instr) {
-                    Instr::Lanes { lane, count, body } => {
-                        assert_eq!(count, 1, "only blocks of one lane are handled");
+                match stmt.instr {
+                    Instr::Lanes { lane, count: 1, body } => {
                         b.emit(Instr::Let(lane, 0.into()));
-                        b.splice(body);
+                        b.splice(self.block(body));
                     }
-                    Instr::EachLane(body) => b.splice(body),
+                    Instr::Lanes { lane, count, body } => {
+                        b.splice(prune::prune(b, control::vectorise_lanes(self.context, lane, count, body)));
+                    }
+                    Instr::EachLane(body) => b.splice(self.block(body)),
+                    // A value that is not kept may still be written.
                     Instr::Compress { memory, index, value, keep: _ } => {
-                        b.emit(Instr::Store { memory, index, value, hint: StoreHint::Cached })
+                        b.emit(self.parts_of(Instr::Store { memory, index, value, hint: StoreHint::Cached }));
                     }
-                    instr => b.emit(instr),
+                    instr => b.emit(self.parts_of(instr)),
                 }
             }
         })
+    }
+
+    fn var(&mut self, var: Var) -> Var {
+        self.renamed.get(&var).copied().unwrap_or(var)
     }
 
     fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {
         match self.operands_of(expr) {
             Expr::Lane(LaneOp::Shuffle(pattern), _, operands) => operands[usize::from(pattern[0])],
             Expr::Lane(LaneOp::Extract(_) | LaneOp::Any, _, operands) => operands[0],
-            Expr::Lane(LaneOp::Count, _, operands) => self.b.cast(operands[0], Prim::I64),
+            Expr::Lane(LaneOp::Count, _, operands) => self.context.b.cast(operands[0], Prim::I64),
             expr => expr,
         }
     }

@@ -1,0 +1,336 @@
+//! Statements. A branch or a loop on which lanes disagree becomes a mask.
+//!
+//! Note [Some lane is active]. Code runs with no active lane only if it is short and does nothing
+//! but compute. Everything else under a mask is behind a test that some lane is active. A uniform
+//! load, store or division is therefore one that the scalar program does too.
+
+use std::mem;
+
+use kenaz_imp::{Block, Expr, Instr, Part, Rewrite, Type, Var, free_vars};
+use kenaz_ir::Prim;
+use kenaz_ir::ScalarOp::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::facts::{Facts, fails, for_each_expr};
+use super::registers::Registers;
+use super::value::{Parts, Value};
+use super::variables::{Binding, all_lanes};
+use super::{Context, OneLane};
+
+/// The most operations that are cheaper to run than to ask whether any lane needs them.
+const CHEAPER_THAN_A_TEST: usize = 12;
+
+/// The vector code for a block of more than one lane.
+pub(super) fn vectorise_lanes<'a>(
+    context: Context<'a, '_>,
+    lane: Var,
+    count: u16,
+    body: Block<'a>,
+) -> Block<'a> {
+    assert!(count.is_power_of_two(), "a block has a power of two of lanes");
+    let facts = &Facts::of(lane, body, context.b.var_count());
+    let filling = (context.target.vector_bits / u32::from(count)).clamp(8, 32);
+    let registers =
+        &Registers::new(context.b, context.target, count, facts.mask_bits(&[body], None).unwrap_or(filling));
+    let mut lanes = Lanes {
+        context,
+        facts,
+        registers,
+        bindings: [(lane, Binding::Fixed(Value::affine(0.into(), 1.into())))].into_iter().collect(),
+        bases: FxHashMap::default(),
+        latest: FxHashMap::default(),
+        tiled: FxHashMap::default(),
+        active: all_lanes(),
+        region: 0,
+        regions: 0,
+    };
+    lanes.scope(|lanes| lanes.block(body))
+}
+
+/// The state of the walk over one block of lanes.
+pub(super) struct Lanes<'a, 'c> {
+    pub(super) context: Context<'a, 'c>,
+    pub(super) facts: &'c Facts,
+    pub(super) registers: &'c Registers<'a, 'c>,
+    pub(super) bindings: FxHashMap<Var, Binding<'a>>,
+    /// The base of each address that is declared in the block.
+    pub(super) bases: FxHashMap<Var, Option<Var>>,
+    /// The values that mutable variables are known to have at this point.
+    pub(super) latest: FxHashMap<Var, Value<'a>>,
+    /// The loads that a transposed tile has done already.
+    pub(super) tiled: FxHashMap<Expr<'a>, Parts<'a>>,
+    pub(super) active: Value<'a>,
+    /// Names the code that runs under the current mask.
+    pub(super) region: usize,
+    regions: usize,
+}
+
+impl<'a> Lanes<'a, '_> {
+    pub(super) fn block(&mut self, block: Block<'a>) {
+        let r = self.registers;
+        for stmt in block {
+            r.b.set_span(stmt.span);
+            match stmt.instr {
+                Instr::Let(var, value) | Instr::Declare(var, value) => self.declare(var, value, self.region),
+                Instr::Assign(var, value) => self.assign(var, value),
+                Instr::Store { memory, index, value, hint } => {
+                    let address = self.address(r.b.offset(memory, index));
+                    r.store(address, self.value(value), self.active, hint);
+                }
+                Instr::Compress { memory, index, value, keep } => {
+                    let (first, value, keep) =
+                        (self.in_first_lane(r.b.offset(memory, index)), self.value(value), self.value(keep));
+                    r.compress(r.b.name(first), value, r.and(self.active, keep));
+                }
+                Instr::Prefetch(memory, index) => {
+                    let first = self.in_lane(r.b.offset(memory, index), 0.into());
+                    r.b.emit(Instr::Prefetch(r.b.name(first), 0.into()));
+                }
+                Instr::StoreFence => r.b.emit(Instr::StoreFence),
+                Instr::Fail(site, values) => {
+                    r.b.emit(Instr::Fail(
+                        site,
+                        r.collect(values.iter().map(|&value| self.in_first_lane(value))),
+                    ));
+                }
+                Instr::If { test, yes, no } => self.branch(test, yes, no),
+                Instr::For { index, start, end, step, body } => match (self.value(start), self.value(end)) {
+                    (Value::Uniform(start), Value::Uniform(end)) => {
+                        if step != 1 || !self.tile(index, start, end, body) {
+                            self.repeat(start, end, step, |lanes, at| {
+                                lanes.iteration(index, Value::Uniform(at), body)
+                            });
+                        }
+                    }
+                    (start, end) => self.divergent_for(index, start, end, step, body),
+                },
+                Instr::While { state, head, test, body } => self.while_loop(state, head, test, body),
+                Instr::EachLane(body) => self.each_lane(body),
+                other => panic!("a block of lanes holds {other:?} only inside `EachLane`"),
+            }
+        }
+    }
+
+    /// The block of what `fill` emits. It may run any number of times.
+    fn scope(&mut self, fill: impl FnOnce(&mut Self)) -> Block<'a> {
+        self.latest = FxHashMap::default();
+        let (block, ()) = self.registers.scope(|| fill(self));
+        self.latest = FxHashMap::default();
+        block
+    }
+
+    fn when(&mut self, test: Expr<'a>, fill: impl FnOnce(&mut Self)) {
+        match test.as_int() {
+            Some(0) => {}
+            Some(_) => fill(self),
+            None => self.registers.b.emit(Instr::If { test, yes: self.scope(fill), no: &[] }),
+        }
+    }
+
+    pub(super) fn repeat(
+        &mut self,
+        start: Expr<'a>,
+        end: Expr<'a>,
+        step: i64,
+        fill: impl FnOnce(&mut Self, Expr<'a>),
+    ) {
+        let b = self.registers.b;
+        let index = b.var(Type::Scalar(Prim::I64));
+        b.emit(Instr::For { index, start, end, step, body: self.scope(|lanes| fill(lanes, index.into())) });
+    }
+
+    pub(super) fn iteration(&mut self, index: Var, at: Value<'a>, body: Block<'a>) {
+        self.bindings.insert(index, Binding::Fixed(at));
+        self.block(body);
+    }
+
+    fn new_region(&mut self) -> usize {
+        self.regions += 1;
+        self.regions
+    }
+
+    fn under<R>(&mut self, active: Value<'a>, region: usize, fill: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = (mem::replace(&mut self.active, active), mem::replace(&mut self.region, region));
+        let result = fill(self);
+        (self.active, self.region) = outer;
+        result
+    }
+
+    fn branch(&mut self, test: Expr<'a>, yes: Block<'a>, no: Block<'a>) {
+        let (r, test) = (self.registers, self.value(test));
+        if let Value::Uniform(test) = test {
+            let [yes, no] = [yes, no].map(|side| self.scope(|lanes| lanes.block(side)));
+            return r.b.emit(Instr::If { test, yes, no });
+        }
+        let regions = [self.new_region(), self.new_region()];
+        if fails(yes) || fails(no) {
+            let (test, failing, rest) = if fails(yes) { (test, yes, no) } else { (r.not(test), no, yes) };
+            self.side(test, regions[0], failing);
+            return self.block(rest);
+        }
+        // What the second side overwrites, the first may write in every lane.
+        let overwritten = self.overwritten_by(no);
+        self.move_to_region(&overwritten, regions[0]);
+        self.side(test, regions[0], yes);
+        self.move_to_region(&overwritten, self.region);
+        self.side(r.not(test), regions[1], no);
+    }
+
+    /// The variables of this region that a block always assigns and never reads.
+    fn overwritten_by(&self, block: Block<'a>) -> Vec<Var> {
+        let mut read = FxHashSet::default();
+        for_each_expr(block, &mut |expr| expr.for_each_var(&mut |var| _ = read.insert(var)));
+        let assigned = block
+            .iter()
+            .filter_map(|stmt| if let Instr::Assign(var, _) = stmt.instr { Some(var) } else { None });
+        let is_here = |var: &Var| matches!(self.bindings.get(var), Some(&Binding::Mutable { region, .. }) if region == self.region);
+        assigned.filter(|var| is_here(var) && !read.contains(var)).collect()
+    }
+
+    fn move_to_region(&mut self, vars: &[Var], to: usize) {
+        for var in vars {
+            if let Some(Binding::Mutable { region, .. }) = self.bindings.get_mut(var) {
+                *region = to;
+            }
+        }
+    }
+
+    /// Runs a block in the active lanes where a test holds.
+    fn side(&mut self, test: Value<'a>, region: usize, block: Block<'a>) {
+        let r = self.registers;
+        let active = r.and(self.active, test);
+        if self.speculation_cost(block).is_some_and(|cost| cost <= CHEAPER_THAN_A_TEST) {
+            return self.under(active, region, |lanes| lanes.block(block));
+        }
+        let hint = if let Value::Test(..) = test { r.maybe_any(test) } else { r.maybe_any(all_lanes()) };
+        self.when(hint, |lanes| {
+            lanes.when(r.any(active), |lanes| {
+                lanes.under(given_any(active), region, |lanes| lanes.block(block))
+            });
+        });
+    }
+
+    /// The number of operations in a block, if it may run with no active lane. See
+    /// Note [Some lane is active].
+    fn speculation_cost(&self, block: Block<'a>) -> Option<usize> {
+        let (mut cost, mut is_safe) = (0, true);
+        for stmt in block {
+            is_safe &= match stmt.instr {
+                Instr::Let(..) | Instr::Declare(..) | Instr::If { .. } => true,
+                Instr::Assign(var, _) => self.facts.varies(var.into()),
+                _ => return None,
+            };
+            stmt.instr.for_each_part(|part| match part {
+                Part::Expr(expr) => expr.for_each_node(&mut |node| match node {
+                    Expr::Load(..) => is_safe = false,
+                    Expr::Op(op, ty, &[_, divisor]) if op.divides(ty.prim()) => {
+                        is_safe &= divisor.as_int().is_some_and(|divisor| divisor != 0);
+                        cost += 6;
+                    }
+                    Expr::Op(Div | Sqrt, ..) => cost += 6,
+                    Expr::Op(..) | Expr::Vector(..) | Expr::Lane(..) => cost += 1,
+                    _ => {}
+                }),
+                Part::Block(nested) => match self.speculation_cost(nested) {
+                    Some(nested) => cost += nested,
+                    None => is_safe = false,
+                },
+                Part::Declares(_) | Part::Assigns(_) => {}
+            });
+        }
+        is_safe.then_some(cost)
+    }
+
+    fn while_loop(&mut self, state: &[(Var, Expr<'a>)], head: Block<'a>, test: Expr<'a>, body: Block<'a>) {
+        let (r, diverges) = (self.registers, self.facts.varies(test));
+        let region = if diverges { self.new_region() } else { self.region };
+        state.iter().for_each(|&(var, first)| self.declare(var, first, region));
+        let bits = self.facts.mask_bits(&[head], Some(test)).unwrap_or(r.mask_bits);
+        let entering = if diverges { r.mask(self.active, bits) } else { &[] };
+        let remaining: Vec<_> = entering.iter().map(|&part| r.b.declare(part)).collect();
+        self.masked_loop(
+            region,
+            |lanes| {
+                if diverges {
+                    lanes.active = Value::Varying(r.collect(remaining.iter().map(|&part| r.b.bind(part))));
+                }
+                lanes.block(head);
+                lanes.value(test)
+            },
+            |lanes| {
+                if diverges {
+                    let parts = r.mask(lanes.active, bits);
+                    remaining.iter().zip(parts).for_each(|(&var, &part)| r.b.assign(var, part));
+                }
+                lanes.block(body);
+            },
+        );
+    }
+
+    /// A counted loop whose bounds differ between lanes. The count of trips stays a scalar.
+    fn divergent_for(&mut self, index: Var, start: Value<'a>, end: Value<'a>, step: i64, body: Block<'a>) {
+        let r = self.registers;
+        // A lane that has finished may count on until it wraps, so each is held to its distance.
+        let distance = |[start, end]: [Value<'a>; 2]| {
+            r.op(Cast(start.prim().unsigned()), &[r.op(Sub, &[r.op(Max, &[start, end]), start])])
+        };
+        let (first, origin, limit) = match (start, r.narrow_pair(start, end)) {
+            (Value::Uniform(start), _) => (start, Value::int(Prim::I64, 0), end),
+            (_, Some(narrow)) => (0.into(), start, r.cast(distance(narrow), Prim::I64)),
+            (_, None) => (0.into(), start, distance([start, end])),
+        };
+        let (counter, region) = (r.b.declare(first), self.new_region());
+        let now = || Value::Uniform(r.b.bind(counter));
+        self.masked_loop(
+            region,
+            |_| r.op(Lt, &[r.op(Cast(limit.prim()), &[now()]), limit]),
+            |lanes| {
+                lanes.iteration(index, r.op(Add, &[origin, now()]), body);
+                r.b.assign(counter, r.b.add(counter, step));
+            },
+        );
+    }
+
+    /// Repeats `body`, in the active lanes where `head` gives true, while there are any.
+    fn masked_loop(
+        &mut self,
+        region: usize,
+        head: impl FnOnce(&mut Self) -> Value<'a>,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let r = self.registers;
+        // The head's variables are in scope in the body, so the two are one scope.
+        let whole = self.scope(|lanes| {
+            lanes.under(lanes.active, region, |lanes| {
+                let (head, test) = r.b.block_with(|| match head(lanes) {
+                    Value::Uniform(test) => test,
+                    test => {
+                        let staying = r.and(lanes.active, test);
+                        lanes.active = given_any(staying);
+                        r.any(staying)
+                    }
+                });
+                r.b.emit(Instr::While { state: &[], head, test, body: r.b.block(|| body(lanes)) });
+            });
+        });
+        r.b.splice(whole);
+    }
+
+    fn each_lane(&mut self, body: Block<'a>) {
+        let r = self.registers;
+        self.repeat(0.into(), i64::from(r.count).into(), 1, |lanes, lane| {
+            lanes.when(r.extract(lanes.active, lane), |lanes| {
+                let mut inner = free_vars(body);
+                inner.retain(|var| lanes.bindings.contains_key(var));
+                let renamed =
+                    inner.into_iter().map(|var| (var, r.b.name(lanes.in_lane(var.into(), lane)))).collect();
+                r.b.splice(OneLane { context: lanes.context, renamed }.block(body));
+            });
+        });
+    }
+}
+
+/// A mask without the scalar conditions that must hold once any of its lanes does.
+fn given_any(mask: Value) -> Value {
+    if let Value::Test(And, &[Value::Uniform(_), rest]) = mask { given_any(rest) } else { mask }
+}

@@ -1,0 +1,262 @@
+//! Truth values: comparisons, logic, masks of each width, and what a branch asks of them.
+
+use kenaz_imp::{Expr, Type, VectorOp};
+use kenaz_ir::ScalarOp::{self, *};
+use kenaz_ir::{Prim, Scalar};
+
+use super::registers::Registers;
+use super::value::{Parts, Value};
+
+/// The most operations that a [`Value::Test`] puts off. It bounds the work that each use repeats.
+const MOST_DEFERRED: usize = 12;
+
+impl<'a> Registers<'a, '_> {
+    pub(super) fn compare(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Value<'a> {
+        if a.prim().bits() == 64 && a.as_affine().is_some() && b.as_affine().is_some() {
+            return self.defer(op, a, b);
+        }
+        if let Some(narrow) = self.narrow_pair(a, b) {
+            return self.op(op, &narrow);
+        }
+        let (narrow, scalar, is_first) = match (a.as_narrow(), b.as_narrow()) {
+            (Some(narrow), None) if let Value::Uniform(scalar) = b => (narrow, scalar, true),
+            (None, Some(narrow)) if let Value::Uniform(scalar) = a => (narrow, scalar, false),
+            _ => return self.lanewise(op, &[a, b]),
+        };
+        // A scalar beyond the narrow type's range gives every lane the answer that zero gets.
+        let cut = self.scalar(Cast(narrow.prim()), &[scalar]);
+        let in_range = Value::Uniform(self.pure(self.b.eq(self.b.cast(cut, Prim::I64), scalar)));
+        let ordered = |lanes, scalar| self.op(op, &if is_first { [lanes, scalar] } else { [scalar, lanes] });
+        let beyond = self.and(self.not(in_range), ordered(Value::int(Prim::I64, 0), Value::Uniform(scalar)));
+        self.op(Or, &[beyond, self.and(in_range, ordered(narrow, Value::Uniform(cut)))])
+    }
+
+    /// An operation on `bool` values, not all of which are uniform.
+    pub(super) fn logic(&self, op: ScalarOp, operands: &[Value<'a>]) -> Value<'a> {
+        match (op, operands) {
+            (Not, &[Value::Test(op @ (And | Or), &[a, b])]) => {
+                self.op(if op == And { Or } else { And }, &[self.not(a), self.not(b)])
+            }
+            (Not, &[Value::Test(op, &[a, b])]) => self.defer(opposite(op), b, a),
+            (And | Or, &[a, known] | &[known, a]) if let Some(known) = known.as_int() => {
+                if (known != 0) == (op == And) { a } else { Scalar::from(op == Or).into() }
+            }
+            (And | Or, &[a, b]) if deferred(a) + deferred(b) < MOST_DEFERRED => match (a, b) {
+                (Value::Varying(_), Value::Varying(_)) => self.combine(op, operands),
+                (Value::Uniform(_), _) => self.defer(op, a, b),
+                (_, Value::Uniform(_)) => self.defer(op, b, a),
+                // A scalar operand stays outermost, where a branch finds it.
+                (Value::Test(inner, &[scalar @ Value::Uniform(_), rest]), other)
+                | (other, Value::Test(inner, &[scalar @ Value::Uniform(_), rest]))
+                    if inner == op =>
+                {
+                    self.defer(op, scalar, self.op(op, &[rest, other]))
+                }
+                _ => self.defer(op, a, b),
+            },
+            (Ne, _) => self.combine(Xor, operands),
+            (Eq, _) => self.not(self.combine(Xor, operands)),
+            (Lt, &[a, b]) => self.and(self.not(a), b),
+            (Le, &[a, b]) => self.op(Or, &[self.not(a), b]),
+            _ => self.combine(op, operands),
+        }
+    }
+
+    pub(super) fn and(&self, a: Value<'a>, b: Value<'a>) -> Value<'a> {
+        self.op(And, &[a, b])
+    }
+
+    pub(super) fn not(&self, a: Value<'a>) -> Value<'a> {
+        self.op(Not, &[a])
+    }
+
+    fn defer(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Value<'a> {
+        Value::Test(op, self.b.arena().alloc([a, b]))
+    }
+
+    fn combine(&self, op: ScalarOp, operands: &[Value<'a>]) -> Value<'a> {
+        Value::Varying(self.combine_at(op, operands, self.natural_bits(operands)))
+    }
+
+    fn combine_at(&self, op: ScalarOp, operands: &[Value<'a>], bits: u32) -> Parts<'a> {
+        let masks: Vec<_> = operands.iter().map(|&operand| self.mask(operand, bits)).collect();
+        self.zip(&masks, |parts| Expr::Op(op, self.mask_ty(bits), parts))
+    }
+
+    /// The width at which some truth values are cheapest to combine.
+    pub(super) fn natural_bits(&self, values: &[Value<'a>]) -> u32 {
+        fn narrowest(values: &[Value]) -> Option<u32> {
+            let bits = values.iter().filter_map(|value| match *value {
+                Value::Varying(parts) => Some(parts[0].ty().lane().bits()),
+                Value::Test(_, operands) => narrowest(operands),
+                _ => None,
+            });
+            bits.min()
+        }
+        narrowest(values).unwrap_or(self.mask_bits)
+    }
+
+    /// Computes a truth value as masks for lanes of a given width.
+    pub(super) fn mask(&self, value: Value<'a>, bits: u32) -> Parts<'a> {
+        let ty = self.mask_ty(bits);
+        let parts = match value {
+            Value::Uniform(scalar) => self.broadcast(scalar, ty),
+            Value::Test(op @ (And | Or), operands) => self.combine_at(op, operands, bits),
+            Value::Test(op, &[a, b]) => {
+                self.parts(self.arc(op, a, b, ty.lane()).unwrap_or_else(|| self.lanewise(op, &[a, b])))
+            }
+            _ => self.parts(value),
+        };
+        match parts[0].ty() {
+            from if from == ty => parts,
+            from => self.reinterpret(
+                self.resize(self.reinterpret(parts, from.with_lane(from.lane())), ty.lane()),
+                ty,
+            ),
+        }
+    }
+
+    /// Compares consecutive 64-bit integers with a uniform one, in lanes of type `narrow`.
+    ///
+    /// On the circle of wrapping integers, those that pass form an arc. Whether it holds a lane
+    /// depends only on the circular order of the lane and the arc's two ends. Measured from the
+    /// first lane, an end that lies beyond the last can be moved to just beyond it.
+    fn arc(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>, narrow: Prim) -> Option<Value<'a>> {
+        let (base, stride, limit) = match (op, a, b) {
+            (Ne, ..) => return Some(self.not(self.arc(Eq, a, b, narrow)?)),
+            (Le, ..) => return Some(self.not(self.arc(Lt, b, a, narrow)?)),
+            (_, Value::Affine { base, stride }, Value::Uniform(limit))
+            | (_, Value::Uniform(limit), Value::Affine { base, stride }) => (base, stride, limit),
+            _ => return None,
+        };
+        let stride = stride.as_int().filter(|stride| stride.abs() == 1)?;
+        let (code, count) = (self.b, i128::from(self.count));
+        let narrow = if count + 1 >= 1 << narrow.bits().min(16) { Prim::I32 } else { narrow };
+        let word = |value| Expr::from(Scalar::from_int(Prim::U64, value));
+        let (least, limit) = (word(a.prim().int_range()?.0), code.cast(limit, Prim::U64));
+        let (from, to) = match (op, a) {
+            (Eq, _) => (limit, code.add(limit, word(1))),
+            (_, Value::Affine { .. }) => (least, limit),
+            _ => (code.add(limit, word(1)), least),
+        };
+        let behind = if stride == 1 { 0 } else { count - 1 };
+        let lowest = self.pure(code.sub(code.cast(base, Prim::U64), word(behind)));
+        let [from, to] = [from, to].map(|end| self.pure(code.sub(end, lowest)));
+        let from = code.min(from, code.add(word(count), code.cast(code.lt(to, from), Prim::U64)));
+        let [from, to] = [from, code.min(to, word(count))].map(|end| self.pure(code.cast(end, narrow)));
+        // Adding the least value to both sides makes an unsigned comparison a signed one.
+        let constant = |value| Expr::from(Scalar::from_int(narrow, value));
+        let origin = self.pure(code.sub(constant(narrow.int_range()?.0), from));
+        let lanes = Value::affine(self.pure(code.add(origin, constant(behind))), constant(stride));
+        Some(self.lanewise(Lt, &[lanes, Value::Uniform(self.pure(code.add(origin, to)))]))
+    }
+
+    /// Whether any lane is true.
+    pub(super) fn any(&self, value: Value<'a>) -> Expr<'a> {
+        match value {
+            Value::Uniform(scalar) => scalar,
+            Value::Test(op @ (And | Or), &[Value::Uniform(scalar), rest]) => {
+                self.scalar(op, &[scalar, self.any(rest)])
+            }
+            _ => {
+                let mut parts = self.parts(value);
+                while parts.len() > 1 {
+                    let (low, high) = parts.split_at(parts.len() / 2);
+                    parts = self.zip(&[low, high], |pair| Expr::Op(Or, pair[0].ty(), pair));
+                }
+                self.vector(VectorOp::Any, Type::Scalar(Prim::Bool), parts)
+            }
+        }
+    }
+
+    /// A scalar test that is true if any lane is, and seldom otherwise. It needs no vector.
+    pub(super) fn maybe_any(&self, value: Value<'a>) -> Expr<'a> {
+        match value {
+            Value::Uniform(scalar) => scalar,
+            Value::Test(op @ (And | Or), operands) => match operands.map(|operand| self.maybe_any(operand)) {
+                [known, other] | [other, known] if known.as_int() == Some(1) => {
+                    if op == And {
+                        other
+                    } else {
+                        known
+                    }
+                }
+                both => self.scalar(op, &both),
+            },
+            Value::Test(Ne, _) => Scalar::from(true).into(),
+            Value::Test(Eq, &[a, b]) => {
+                self.pure(self.b.not(self.b.or(self.surely(Lt, a, b), self.surely(Lt, b, a))))
+            }
+            Value::Test(op, &[a, b]) => self.scalar(Not, &[self.surely(opposite(op), b, a)]),
+            _ => Scalar::from(true).into(),
+        }
+    }
+
+    /// A scalar test that, where true, shows that `Lt` or `Le` holds between two affine 64-bit
+    /// values in every lane.
+    pub(super) fn surely(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Expr<'a> {
+        let ((a_is_straight, _, highest), (b_is_straight, lowest, _)) = (self.extent(a), self.extent(b));
+        let tests = [a_is_straight, b_is_straight, self.scalar(op, &[highest, lowest])];
+        tests
+            .into_iter()
+            .filter(|test| test.as_int() != Some(1))
+            .reduce(|a, b| self.scalar(And, &[a, b]))
+            .unwrap_or(tests[0])
+    }
+
+    /// Whether an affine value is known not to wrap, and if so its least and greatest lanes.
+    fn extent(&self, value: Value<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
+        let b = self.b;
+        let [first, last] = [0, self.count - 1].map(|lane| self.extract(value, i64::from(lane).into()));
+        let Value::Affine { stride, .. } = value else { return (Scalar::from(true).into(), first, last) };
+        // Under this bound the lanes cannot go all the way round, so wrapping swaps their ends.
+        const BOUND: i64 = 1 << 40;
+        let stride = b.cast(stride, Prim::I64);
+        let is_short = self.pure(b.and(b.lt(-BOUND, stride), b.lt(stride, BOUND)));
+        let falls = self.pure(b.lt(stride, 0));
+        let [low, high] = [[last, first], [first, last]].map(|[yes, no]| self.pure(b.select(falls, yes, no)));
+        let is_ordered = self.pure(b.le(low, high));
+        (
+            if is_short.as_int() == Some(1) { is_ordered } else { self.pure(b.and(is_short, is_ordered)) },
+            low,
+            high,
+        )
+    }
+
+    /// One bit for each lane of a mask.
+    pub(super) fn bits(&self, mask: Expr<'a>) -> Expr<'a> {
+        self.vector(VectorOp::Bits, Type::Scalar(Prim::U64), &[mask])
+    }
+
+    /// How many lanes of one mask are true.
+    pub(super) fn population(&self, mask: Expr<'a>) -> Expr<'a> {
+        self.pure(self.b.cast(self.b.op(CountOnes, &[self.bits(mask)]), Prim::I64))
+    }
+
+    /// The number of the first true lane. There must be one.
+    pub(super) fn first_true(&self, value: Value<'a>) -> Expr<'a> {
+        if value.as_uniform().is_some() {
+            return 0.into();
+        }
+        let b = self.b;
+        self.parts(value).iter().rev().fold(0.into(), |later: Expr<'a>, &mask| {
+            let (bits, lanes) = (self.bits(mask), i64::from(mask.ty().lanes()));
+            let here = b.cast(b.op(TrailingZeros, &[bits]), Prim::I64);
+            self.pure(b.select(b.cast(bits, Prim::Bool), here, b.add(later, lanes)))
+        })
+    }
+}
+
+/// The comparison of integers that, with the operands swapped, gives the other answer.
+fn opposite(op: ScalarOp) -> ScalarOp {
+    match op {
+        Eq => Ne,
+        Ne => Eq,
+        Lt => Le,
+        _ => Lt,
+    }
+}
+
+fn deferred(value: Value) -> usize {
+    if let Value::Test(_, &[a, b]) = value { 1 + deferred(a) + deferred(b) } else { 0 }
+}

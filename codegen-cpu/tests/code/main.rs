@@ -1,0 +1,9 @@
+//! ImpCode that is built by hand or at random, vectorised, compiled as C and run.
+
+mod control;
+mod host;
+mod memory;
+mod operations;
+mod random;
+mod structure;
+mod suite;
