@@ -13,9 +13,9 @@ const USUAL_NAMES: [&str; 3] = ["cc", "gcc", "clang"];
 
 /// Generated code has no constructors, so it needs no start files.
 #[cfg(not(target_vendor = "apple"))]
-const LINK_FLAGS: &[&str] = &["-pipe", "-fPIC", "-shared", "-nostartfiles", "-Wl,--as-needed", "-lm"];
+const LINK_FLAGS: &[&str] = &["-pipe", "-shared", "-nostartfiles", "-Wl,--as-needed", "-lm"];
 #[cfg(target_vendor = "apple")]
-const LINK_FLAGS: &[&str] = &["-pipe", "-fPIC", "-shared"];
+const LINK_FLAGS: &[&str] = &["-pipe", "-shared"];
 
 /// How much of a compiler's output an error shows, in characters.
 const OUTPUT_SHOWN: usize = 4000;

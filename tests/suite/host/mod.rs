@@ -1,1 +1,13 @@
 //! Compiling and calling.
+
+mod cache;
+mod child;
+mod derive;
+mod destinations;
+mod environment;
+mod errors;
+mod foreign;
+mod heap;
+mod inputs;
+mod programs;
+mod threads;
