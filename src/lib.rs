@@ -46,3 +46,7 @@ pub mod prelude {
     pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};
     pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/calling.md")]
+struct CallingManual;

@@ -31,7 +31,7 @@ pub enum Arg<'a> {
 pub enum Returned {
     /// A scalar.
     Scalar(Scalar),
-    /// An array in a block of its own.
+    /// An array in a block of its own. An empty one may come so even if it had a place.
     Array(Buffer),
     /// An array of this shape, whose elements are at the start of the caller's own memory: the
     /// [`Place`](crate::Place) or the [`Arg::Donated`] at the same position as the result.

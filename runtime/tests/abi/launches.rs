@@ -120,7 +120,8 @@ fn foreign_results_of_the_wrong_number_or_type_are_an_error() {
         let foreign = Foreign::new("misfit", move |_, give| {
             results.iter().try_for_each(|result| Arg::from_value(result).map(&mut *give))
         });
-        let program = Program { params: &[SCALAR], results: &[SCALAR], foreign: &[foreign], source, donated: 0 };
+        let program =
+            Program { params: &[SCALAR], results: &[SCALAR], foreign: &[foreign], source, donated: 0 };
         assert_eq!(run(&program.on_threads(1), &[0]), Err(CallError::ForeignResults("misfit".into())));
     }
 }

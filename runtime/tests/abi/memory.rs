@@ -15,7 +15,8 @@ fn blocks_are_aligned_and_zeroed_on_request_even_when_reused() {
       for (i64 i = 0; i < n; i++) results[0] |= clean[i];
       return 0;
     }";
-    let executable = Program { params: &[SCALAR], results: &[SCALAR], source, ..Program::default() }.on_threads(1);
+    let executable =
+        Program { params: &[SCALAR], results: &[SCALAR], source, ..Program::default() }.on_threads(1);
     for count in [0, 1, 9, 1000, 100_000, 1_000_000] {
         assert_eq!(run(&executable, &[count]), Ok(vec![scalar(0)]), "{count}");
     }
@@ -25,8 +26,11 @@ fn blocks_are_aligned_and_zeroed_on_request_even_when_reused() {
 fn a_size_that_overflows_or_exhausts_memory_fails_at_its_site_unless_an_extent_is_zero() {
     let source = "ENTRY { return !RT->allocate(cx, 0, (const i64 *)args, 3, 8, 0, -1); }";
     let executable = Program { params: &[SCALAR; 3], source, ..Program::default() }.on_threads(1);
-    for (shape, count) in [([1 << 20, 1 << 20, 1 << 15], 1 << 55), ([1 << 61, 1, 1], 1 << 61), ([1 << 32; 3], i64::MAX)] {
-        let failure = Failure { fault: Fault::OutOfMemory, values: vec![count.into()], span: ALLOCATION_SPAN };
+    for (shape, count) in
+        [([1 << 20, 1 << 20, 1 << 15], 1 << 55), ([1 << 61, 1, 1], 1 << 61), ([1 << 32; 3], i64::MAX)]
+    {
+        let failure =
+            Failure { fault: Fault::OutOfMemory, values: vec![count.into()], span: ALLOCATION_SPAN };
         assert_eq!(run(&executable, &shape), Err(failure.into()));
     }
     for shape in [[i64::MAX, i64::MAX, 0], [0, i64::MAX, i64::MAX]] {

@@ -22,7 +22,10 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn library(folder: &Path) -> PathBuf {
-    files(folder).into_iter().find(|file| file.extension().is_some_and(|extension| extension == "so")).unwrap()
+    files(folder)
+        .into_iter()
+        .find(|file| file.extension().is_some_and(|extension| extension == "so"))
+        .unwrap()
 }
 
 fn set_mode(path: &Path, mode: u32) {

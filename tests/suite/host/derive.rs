@@ -21,8 +21,12 @@ struct Particle {
 
 const PARTICLE: Particle =
     Particle { position: Vec2(1.0, 2.0), trail: [Vec2(3.0, 4.0), Vec2(5.0, 6.0)], kind: (7, true), tag: Tag };
-const MOVED: Particle =
-    Particle { position: Vec2(11.0, 22.0), trail: [Vec2(1.0, 2.0), Vec2(3.0, 4.0)], kind: (8, false), tag: Tag };
+const MOVED: Particle = Particle {
+    position: Vec2(11.0, 22.0),
+    trail: [Vec2(1.0, 2.0), Vec2(3.0, 4.0)],
+    kind: (8, false),
+    tag: Tag,
+};
 
 impl Vec2Val {
     fn plus(self, other: Self) -> Self {
@@ -119,11 +123,13 @@ struct World {
 fn a_traced_struct_holds_arrays_through_loops_and_calls() {
     on_every_target(|target| {
         let f = compile_for(target, |world: World, steps: Val<i64>| {
-            let age = |_, s: Swarm| Swarm { positions: s.positions.rev(), ages: s.ages + 1, time: s.time + 1 };
+            let age =
+                |_, s: Swarm| Swarm { positions: s.positions.rev(), ages: s.ages + 1, time: s.time + 1 };
             World { swarm: for_loop(steps, world.swarm, age) }
         })?;
         let (a, b) = (Vec2(1.0, 2.0), Vec2(3.0, 4.0));
-        let got = f.call(WorldHost { swarm: SwarmHost { positions: &[a, b], ages: &[5], time: 0 } }, 3)?.swarm;
+        let got =
+            f.call(WorldHost { swarm: SwarmHost { positions: &[a, b], ages: &[5], time: 0 } }, 3)?.swarm;
         assert!(got.positions == [b, a] && got.ages == [8] && got.time == 3);
 
         let SwarmHost { mut positions, mut ages, mut time } = got;

@@ -70,7 +70,9 @@ fn a_matrix_is_stored_and_updated_in_any_layout() {
 #[test]
 fn each_part_of_a_result_goes_to_its_own_destination() {
     on_every_target(|target| {
-        let f = compile_for(target, |xs: Arr1<i32>| (xs.sum(), xs.zip(xs.map(|x| x.gt(1))), [xs, xs * 2], [xs.len(); 2]))?;
+        let f = compile_for(target, |xs: Arr1<i32>| {
+            (xs.sum(), xs.zip(xs.map(|x| x.gt(1))), [xs, xs * 2], [xs.len(); 2])
+        })?;
         let (mut total, mut pairs, mut same, mut twice, mut lengths) = (0, vec![], vec![], vec![], [0; 2]);
         f.call_into(&[1, 2], (&mut total, &mut pairs, [&mut same, &mut twice], &mut lengths))?;
         assert_eq!((total, pairs, lengths), (3, vec![(1, false), (2, true)], [2, 2]));
@@ -83,11 +85,15 @@ fn each_part_of_a_result_goes_to_its_own_destination() {
 fn an_array_of_tuples_is_stored_and_updated_in_any_container() {
     on_every_target(|target| {
         let f = compile_for(target, |pairs: Arr<(Val<i32>, Val<i32>)>| pairs.map(|(a, b)| (b, a + b)))?;
-        let (mut vec, mut fixed, mut spaced) = (vec![(0, 1), (2, 3)], [(0, 0); 2], array![(0, 1), (9, 9), (2, 3)]);
+        let (mut vec, mut fixed, mut spaced) =
+            (vec![(0, 1), (2, 3)], [(0, 0); 2], array![(0, 1), (9, 9), (2, 3)]);
         f.call_into(&vec, &mut fixed)?;
         f.call_in_place(&mut vec)?;
         f.call_in_place(spaced.slice_mut(s![..;2]))?;
-        assert_eq!((fixed, vec, spaced), ([(1, 1), (3, 5)], vec![(1, 1), (3, 5)], array![(1, 1), (9, 9), (3, 5)]));
+        assert_eq!(
+            (fixed, vec, spaced),
+            ([(1, 1), (3, 5)], vec![(1, 1), (3, 5)], array![(1, 1), (9, 9), (3, 5)])
+        );
         Ok(())
     });
 }
@@ -111,7 +117,8 @@ fn a_state_may_grow_shrink_and_trade_its_arrays() {
 fn a_state_may_be_a_scalar_or_stay_as_it_is_or_change_its_shape() {
     on_every_target(|target| {
         let (mut total, mut vec) = (1, vec![true, false]);
-        compile_for(target, |total: Val<i32>, xs: Arr1<i32>| total + xs.sum())?.call_in_place(&mut total, &[2, 3])?;
+        compile_for(target, |total: Val<i32>, xs: Arr1<i32>| total + xs.sum())?
+            .call_in_place(&mut total, &[2, 3])?;
         compile_for(target, |flags: Arr1<bool>| flags)?.call_in_place(&mut vec)?;
         assert_eq!((total, vec), (6, vec![true, false]));
 

@@ -45,9 +45,13 @@ fn the_number_of_threads_is_read_and_checked() {
 
 #[test]
 fn a_missing_compiler_is_an_error_that_says_what_to_do() {
-    let advice = "found no C compiler (looked for `cc`, `gcc`, `clang`); install GCC or Clang, or set KENAZ_CC";
+    let advice =
+        "found no C compiler (looked for `cc`, `gcc`, `clang`); install GCC or Clang, or set KENAZ_CC";
     assert_reports(&[("PATH", &tempfile::tempdir().unwrap().path())], Err(advice));
-    assert_reports(&[("KENAZ_CC", &"no-such-cc")], Err("Toolchain(found no C compiler (looked for `no-such-cc`)"));
+    assert_reports(
+        &[("KENAZ_CC", &"no-such-cc")],
+        Err("Toolchain(found no C compiler (looked for `no-such-cc`)"),
+    );
 }
 
 #[test]
@@ -55,7 +59,10 @@ fn a_failing_compiler_is_an_error_with_its_output() {
     let folder = tempfile::tempdir().unwrap();
     let compiler = folder.path().join("cc");
     for (script, part) in [
-        ("echo licence expired >&2; exit 3", "set KENAZ_CC to the path of one\nit made no library (exit status: 3)\nlicence expired"),
+        (
+            "echo licence expired >&2; exit 3",
+            "set KENAZ_CC to the path of one\nit made no library (exit status: 3)\nlicence expired",
+        ),
         ("exit 0", "it made no library (exit status: 0)"),
         ("echo nonsense > kenaz.so", "cannot load generated code"),
     ] {
@@ -68,7 +75,10 @@ fn a_failing_compiler_is_an_error_with_its_output() {
 fn a_cache_that_is_a_file_is_an_error() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for cache in [file.path().to_owned(), file.path().join("below")] {
-        assert_reports(&[("KENAZ_CACHE", &cache)], Err("is not a folder; set KENAZ_CACHE to the path of one"));
+        assert_reports(
+            &[("KENAZ_CACHE", &cache)],
+            Err("is not a folder; set KENAZ_CACHE to the path of one"),
+        );
     }
 }
 

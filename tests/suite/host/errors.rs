@@ -65,7 +65,10 @@ fn a_misused_handle_is_an_error_of_the_program() -> Outcome {
     let mut leaked = None;
     compile_for(&Target::interp(), |x: Val<i32>| *leaked.insert(x))?;
     let (error, line) = (compile_for(&cpu(), |y: Val<i32>| y + leaked.unwrap()).unwrap_err(), line!());
-    assert_eq!((error.kind(), error.fault(), error.location().unwrap().line), (ErrorKind::Program, None, line));
+    assert_eq!(
+        (error.kind(), error.fault(), error.location().unwrap().line),
+        (ErrorKind::Program, None, line)
+    );
     Ok(())
 }
 

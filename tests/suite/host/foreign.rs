@@ -26,7 +26,8 @@ fn the_cpu_runs_the_rust_function_and_the_interpreter_the_fallback() {
 fn a_function_runs_only_where_its_guard_holds() {
     on_every_target(|target| {
         let f = compile_for(target, |xs: Arr1<i32>| {
-            let divide = foreign("divide", |(a, b): (Val<i32>, Val<i32>)| (a / b, a % b), |(a, b)| (a / b, a % b));
+            let divide =
+                foreign("divide", |(a, b): (Val<i32>, Val<i32>)| (a / b, a % b), |(a, b)| (a / b, a % b));
             xs.map(|x| cond(x.ne(0), || divide.call((7, x)), || (0, 0)))
         })?;
         assert_eq!(f.call(&[2, 0, 3])?, [(3, 1), (0, 0), (2, 1)]);
@@ -84,7 +85,8 @@ fn functions_with_one_name_keep_their_own_implementations_and_state() {
 
 #[test]
 fn a_result_of_an_unexpected_size_is_checked_like_any_array() -> Outcome {
-    let f = compile_for(&cpu(), |xs: Arr1<i32>| xs + foreign("short", |xs: Arr1<i32>| xs, |_| vec![1]).call(xs))?;
+    let f =
+        compile_for(&cpu(), |xs: Arr1<i32>| xs + foreign("short", |xs: Arr1<i32>| xs, |_| vec![1]).call(xs))?;
     assert!(f.call(&[1, 2]).unwrap_err().to_string().ends_with("sizes differ: 2 and 1"));
     assert_eq!(f.call(&[1])?, [2]);
     Ok(())
@@ -114,7 +116,8 @@ fn a_panic_reaches_the_caller_and_the_function_stays_usable() {
 fn a_foreign_function_may_call_a_compiled_one() -> Outcome {
     let inner = compile_for(&cpu(), |xs: Arr1<i32>| xs.scan(0, |a, b| a + b))?;
     let outer = compile_for(&cpu(), |m: Arr2<i32>| {
-        let sums = foreign("sums", |xs: Arr1<i32>| xs.scan(0, |a, b| a + b), move |xs| inner.call(&xs[..]).unwrap());
+        let sums =
+            foreign("sums", |xs: Arr1<i32>| xs.scan(0, |a, b| a + b), move |xs| inner.call(&xs[..]).unwrap());
         m.map(|row| sums.call(row).maximum())
     })?;
     assert_eq!(outer.call(&array![[1, 2, -9], [3, -1, 4]])?, [3, 6]);

@@ -48,9 +48,11 @@ fn allocations(mut call: impl FnMut() -> Outcome) -> usize {
 #[test]
 fn a_warm_call_on_sixteen_elements_allocates_nothing() -> Outcome {
     let xs = [1.0; 16];
-    let (mut vec, mut slice, mut matrix, mut total) = (vec![], [0.0; 16], ndarray::Array2::zeros((4, 4)), 0.0);
+    let (mut vec, mut slice, mut matrix, mut total) =
+        (vec![], [0.0; 16], ndarray::Array2::zeros((4, 4)), 0.0);
     let shift = compile_for(&cpu(), |xs: Arr1<f32>, by: Val<f32>| xs + by)?;
-    let many = compile_for(&cpu(), |xs: Arr1<f32>| (xs.scan(0.0, |a, b| a + b).rev().reshape([4, 4]), xs.sum()))?;
+    let many =
+        compile_for(&cpu(), |xs: Arr1<f32>| (xs.scan(0.0, |a, b| a + b).rev().reshape([4, 4]), xs.sum()))?;
 
     assert_eq!(allocations(|| shift.call_into(&xs, 1.0, &mut vec)), 0);
     assert_eq!(allocations(|| shift.call_into(&xs, 1.0, &mut slice)), 0);

@@ -14,7 +14,8 @@ fn every_scalar_type_crosses_unchanged_at_the_greatest_arity() {
             let integers: Scalars = (a, b, c, d, e, f, g, h, i);
             (integers, [x, -x], y, nothing)
         })?;
-        let got = f.call(true, -8, i16::MIN, -32, i64::MIN, 255, 65535, u32::MAX, u64::MAX, 1e-45, f64::MAX, ())?;
+        let got =
+            f.call(true, -8, i16::MIN, -32, i64::MIN, 255, 65535, u32::MAX, u64::MAX, 1e-45, f64::MAX, ())?;
         let integers = (true, -8, i16::MIN, -32, i64::MIN, 255, 65535, u32::MAX, u64::MAX);
         assert_eq!(got, (integers, [1e-45, -1e-45], f64::MAX, ()));
         assert_eq!(compile_for(target, || val(4u8))?.call()?, 4);
@@ -47,7 +48,8 @@ fn a_vector_comes_from_any_container() {
 #[test]
 fn a_matrix_comes_in_any_layout() {
     let element = |(i, j)| (100 * i + j) as i32;
-    let (rows, columns) = (Array2::from_shape_fn((37, 70), element), Array2::from_shape_fn((37, 70).f(), element));
+    let (rows, columns) =
+        (Array2::from_shape_fn((37, 70), element), Array2::from_shape_fn((37, 70).f(), element));
     let row = array![1, 2, 3];
     on_every_target(|target| {
         let f = compile_for(target, |m: Arr2<i32>| m * 2)?;
@@ -108,7 +110,8 @@ fn arrays_of_tuples_and_of_fixed_arrays_cross_both_ways() {
 #[test]
 fn an_array_of_nothing_keeps_its_length() {
     on_every_target(|target| {
-        let f = compile_for(target, |units: Arr<()>, after: Val<i64>| (replicate(units.len() + 1, ()), after))?;
+        let f =
+            compile_for(target, |units: Arr<()>, after: Val<i64>| (replicate(units.len() + 1, ()), after))?;
         let (units, after) = f.call(&[(); 3], 7)?;
         assert_eq!((units.len(), after), (4, 7));
         Ok(())
@@ -143,7 +146,11 @@ fn a_result_is_aligned_and_outlives_its_function() -> Outcome {
 fn arrays_are_equal_only_in_the_same_shape() -> Outcome {
     let wide = Array::from_shape_vec([1, 2], vec![1, 2])?;
     assert!(wide == wide.clone() && wide == array![[1, 2]] && array![[1], [2]].t() == wide);
-    assert!(wide != Array::from_shape_vec([2, 1], vec![1, 2])? && wide != array![[1], [2]] && wide != array![[1, 3]]);
+    assert!(
+        wide != Array::from_shape_vec([2, 1], vec![1, 2])?
+            && wide != array![[1], [2]]
+            && wide != array![[1, 3]]
+    );
     assert_eq!(Array::from_shape_vec([2, 2], vec![1, 2]).unwrap_err().kind(), ErrorKind::Mismatch);
     Ok(())
 }
