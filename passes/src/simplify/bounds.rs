@@ -1,7 +1,7 @@
 //! Tests an affine index once, ahead of its loop, at the corners of the index space.
 //!
 //! Every iteration of a map or a counted loop runs, so the check fails ahead of the loop exactly when
-//! it would have failed inside, and it reports an index that some iteration has.
+//! it would have failed inside.
 //!
 //! ```text
 //! for n |j| {                               check n <= 0 || 0 <= start < len
@@ -14,7 +14,8 @@
 //! Let `first` be in range, and let the index move by `stride` for `n - 1` steps. If the product
 //! `reach = stride * (n - 1)` fits an `i64`, then `first + reach` either is exact or wraps to a negative
 //! number. So if it is in range too, all between is. If the product does not fit, some index is out of
-//! range, because two that are in range differ by exactly `stride`. That case gets a check of its own.
+//! range, because two that are in range differ by exactly `stride`. That case gets a check of its own,
+//! which reports the index as `i64::MAX`.
 
 use kenaz_ir::ScalarOp::{Add, And, Eq, Le, Lt, Mul, MulHigh, Neg, Or, Shr, Sub};
 use kenaz_ir::{Atom, Check, Fault, Prim, Scalar};
@@ -110,7 +111,8 @@ impl Simplifier {
                     [self.scalar(MulHigh, &[stride, steps]), self.scalar(Shr, &[reach, Atom::size(63)])];
                 let fits = self.scalar(Eq, &halves);
                 let holds = self.scalar(Or, &[excuse, fits]);
-                self.check(Check { holds, fault: Fault::SizeOverflow, values: vec![stride, steps] }, None);
+                let values = vec![Atom::size(i64::MAX), len];
+                self.check(Check { holds, fault: Fault::IndexOutOfRange, values }, None);
             }
         }
         true

@@ -1,8 +1,6 @@
 //! Maps, segmented operations, and the monoids of folds.
 
-use std::mem;
-
-use kenaz_ir::{Atom, Body, Conflict, Map, Monoid, Op, Scatter, SegKind, SegOp, Stmt, Type};
+use kenaz_ir::{Atom, Body, Conflict, Map, Monoid, Op, Prim, Scatter, SegKind, SegOp, Stmt, Type};
 use rustc_hash::FxHashMap;
 
 use super::walk::{Scope, Simplifier};
@@ -111,32 +109,18 @@ impl Simplifier {
 
     /// Merges a map whose rows all come from one inner map with that map.
     fn collapse(&self, map: &mut Map) {
-        let Some((Stmt { results: rows, op, .. }, before)) = map.body.stmts.split_last_mut() else { return };
-        let (Op::Map(Map { space, body: inner, .. })
-        | Op::Seg(SegOp { space, body: inner, kind: SegKind::Map, .. })) = op
-        else {
-            return;
-        };
-        if before.len() > MAX_SUNK || !before.iter().all(|stmt| self.is_cheap_to_repeat(stmt)) {
-            return;
-        }
+        let Some(rank) = inner_map(&map.body).map(|(_, inner)| inner.params.len()) else { return };
+        let before = &map.body.stmts[..map.body.stmts.len() - 1];
         // The rows have the stated shape, which also holds for an empty map. So that is the new space.
-        let rank = space.len();
-        let source = |&result: &Atom| Some(inner.results[rows.iter().position(|&row| result == row.into())?]);
-        let Some(results) = map.body.results.iter().map(source).collect::<Option<Vec<_>>>() else { return };
-        let Some(extents) = map.elements.first().map(|element| element.shape[..rank].to_vec()) else {
-            return;
-        };
-        if map.elements.iter().any(|element| element.shape[..rank] != extents) {
-            return;
+        let extents = map.elements[0].shape[..rank].to_vec();
+        if before.len() <= MAX_SUNK
+            && before.iter().all(|stmt| self.is_cheap_to_repeat(stmt))
+            && map.elements.iter().all(|element| element.shape[..rank] == extents)
+        {
+            open_inner_map(&mut map.body);
+            map.space.extend(extents);
+            map.elements.iter_mut().for_each(|element| *element = element.element(rank));
         }
-        let inner = mem::take(inner);
-        map.body.stmts.pop();
-        map.body.stmts.extend(inner.stmts);
-        map.body.params.extend(inner.params);
-        map.body.results = results;
-        map.space.extend(extents);
-        map.elements.iter_mut().for_each(|element| *element = element.element(rank));
     }
 
     fn is_cheap_to_repeat(&self, stmt: &Stmt) -> bool {
@@ -184,12 +168,39 @@ impl Simplifier {
         if is_plain {
             self.within(Scope::Function, |this| {
                 let mut operands = this.operand_params(neutral);
-                let straight = this.apply(combine, &operands);
-                operands.rotate_left(neutral.len());
-                agree = this.apply(combine, &operands) == straight;
+                let mut combine = combine.clone();
+                // Arrays are compared at any one index, because two maps are not shared if their reads come
+                // in different orders.
+                open_inner_map(&mut combine);
+                operands.resize_with(combine.params.len(), || this.param(Prim::I64, Vec::new()));
+                let straight = this.apply(&combine, &operands);
+                operands[..2 * neutral.len()].rotate_left(neutral.len());
+                agree = this.apply(&combine, &operands) == straight;
                 Vec::new()
             });
         }
         agree
     }
+}
+
+/// If all results of a body come from a map that ends it: the element of each, and that map's body.
+fn inner_map(body: &Body) -> Option<(Vec<Atom>, &Body)> {
+    let Stmt { results: arrays, op, .. } = body.stmts.last().filter(|_| !body.results.is_empty())?;
+    let (Op::Map(Map { body: inner, .. }) | Op::Seg(SegOp { body: inner, kind: SegKind::Map, .. })) = op
+    else {
+        return None;
+    };
+    let element =
+        |&result: &Atom| Some(inner.results[arrays.iter().position(|&array| result == array.into())?]);
+    Some((body.results.iter().map(element).collect::<Option<_>>()?, inner))
+}
+
+/// Makes a body take the indices of its [`inner_map`] too, and give the elements there.
+fn open_inner_map(body: &mut Body) {
+    let Some((elements, _)) = inner_map(body) else { return };
+    body.results = elements;
+    body.stmts.pop().expect("the map ends the body").op.for_each_body_mut(|inner| {
+        body.params.append(&mut inner.params);
+        body.stmts.append(&mut inner.stmts);
+    });
 }

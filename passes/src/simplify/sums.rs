@@ -8,17 +8,17 @@ use super::facts::{Expr, Linear, Sum};
 use super::walk::Simplifier;
 
 impl Simplifier {
-    /// Rebuilds a sum if that takes one operation, or a few and something cancels.
+    /// Rebuilds a sum if that takes one operation, or a few that are paid for by terms that merge.
     pub(super) fn sum(&mut self, expr: Expr) -> Option<Atom> {
         let prim = self.prim(expr.args[0]);
         if let Some(dividend) = self.undivided(expr) {
             return Some(dividend);
         }
-        let Sum { form, merged } = self.facts.sum(expr)?;
+        let Sum { form, merges } = self.facts.sum(expr)?;
         let parts = form.terms().count() + usize::from(form.constant != 0);
         let scalings = form.terms().filter(|(_, factor)| factor.unsigned_abs() != 1).count();
         let operations = parts.saturating_sub(1) + scalings;
-        (operations <= 1 || (merged && operations <= 3)).then(|| self.build_sum(prim, &form))
+        (operations <= 1 + merges.min(2)).then(|| self.build_sum(prim, &form))
     }
 
     /// Adds the terms that vary least first, so that the partial sums can leave loops.

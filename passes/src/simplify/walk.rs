@@ -268,8 +268,7 @@ impl Simplifier {
     pub(super) fn index_params(&mut self, old: &[VarId], space: &[Atom]) {
         for (&old, &extent) in old.iter().zip(space) {
             let index = self.param(Prim::I64, Vec::new());
-            self.facts.assume_le(Atom::size(0), index, 0);
-            self.facts.assume_le(index, extent, 1);
+            self.facts.assume_index(index, extent);
             self.bind(old, index);
         }
     }

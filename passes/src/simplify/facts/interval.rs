@@ -34,6 +34,10 @@ impl Interval {
         (least <= greatest).then_some(Self { least, greatest })
     }
 
+    pub(super) fn hull(self, other: Self) -> Self {
+        Self::new(self.least.min(other.least), self.greatest.max(other.greatest))
+    }
+
     /// The values of an operation that gives a `prim`, on operands in the given intervals. If any
     /// result could wrap, that is the whole type.
     pub(super) fn of_op(op: ScalarOp, prim: Prim, operands: [Self; 3]) -> Self {
@@ -74,7 +78,7 @@ impl Interval {
             Shr if is_shift => a.corners(b, |a, b| Some(a >> b))?,
             Shr => Self::new(a.least.min(0), a.greatest.max(0)),
             CountOnes | LeadingZeros | TrailingZeros => Self::new(0, bits),
-            Select => Self::new(b.least.min(c.least), b.greatest.max(c.greatest)),
+            Select => b.hull(c),
             // A float's interval fits no integer type.
             Cast(_) | Bitcast(_) => a,
             _ => return None,
@@ -91,7 +95,7 @@ impl Interval {
         for a in [self.least, self.greatest] {
             for b in [other.least, other.greatest] {
                 let value = f(a, b)?;
-                hull = Self::new(hull.least.min(value), hull.greatest.max(value));
+                hull = hull.hull(Self::new(value, value));
             }
         }
         Some(hull)

@@ -22,6 +22,9 @@ pub(super) use linear::Linear;
 /// How many definitions are opened to find the parts of a condition or the terms of a sum.
 const MAX_OPENED: usize = 12;
 
+/// How many of the latest facts of one kind, or about one variable, are tried.
+const MAX_TRIED: usize = 8;
+
 /// A scalar operation with its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Expr {
@@ -47,6 +50,8 @@ pub(super) struct Facts {
     relations: Vec<Relation>,
     /// `[a, b, p]` where `p` is `a * b` without wrapping, provided that none is negative.
     products: Vec<[Atom; 3]>,
+    /// Pairs of comparisons of which at least one holds.
+    alternatives: Vec<[Atom; 2]>,
     /// The earlier state of each variable that changed.
     trail: Vec<(VarId, State)>,
     /// How many more steps the current query may take.
@@ -84,19 +89,20 @@ pub(super) struct Mark {
     trail: usize,
     relations: usize,
     products: usize,
+    alternatives: usize,
 }
 
 /// A sum with its operands' definitions opened. It is congruent to the value, but may not equal it.
 pub(super) struct Sum {
     pub(super) form: Linear,
-    /// Whether any terms or constants merged on the way.
-    pub(super) merged: bool,
+    /// How many times a term met its like on the way, or a constant met another.
+    pub(super) merges: usize,
 }
 
 impl Facts {
     pub(super) fn new(base: usize) -> Self {
-        let (entries, relations, products, trail) = Default::default();
-        Self { base, entries, relations, products, trail, fuel: 0 }
+        let (entries, relations, products, alternatives, trail) = Default::default();
+        Self { base, entries, relations, products, alternatives, trail, fuel: 0 }
     }
 
     /// Every variable is declared before any other mention.
@@ -119,7 +125,12 @@ impl Facts {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark { trail: self.trail.len(), relations: self.relations.len(), products: self.products.len() }
+        Mark {
+            trail: self.trail.len(),
+            relations: self.relations.len(),
+            products: self.products.len(),
+            alternatives: self.alternatives.len(),
+        }
     }
 
     pub(super) fn rewind(&mut self, mark: Mark) {
@@ -128,6 +139,7 @@ impl Facts {
         }
         self.relations.truncate(mark.relations);
         self.products.truncate(mark.products);
+        self.alternatives.truncate(mark.alternatives);
     }
 
     fn entry(&self, var: VarId) -> &Entry {
@@ -188,6 +200,27 @@ impl Facts {
         self.learn_le(low, high, gap);
     }
 
+    /// Learns that `index` is from 0 below `extent`.
+    pub(super) fn assume_index(&mut self, index: Atom, extent: Atom) {
+        self.assume_le(Atom::size(0), index, 0);
+        self.assume_le(index, extent, 1);
+        // Now that the extent is positive, both sides of an alternative about it may bound another value,
+        // as `len == extent || len == 1` does for a broadcast.
+        for position in self.alternatives.len().saturating_sub(MAX_TRIED)..self.alternatives.len() {
+            let sides = self.alternatives[position];
+            let compared = sides.map(|side| self.definition(side).expect("each side is a comparison").args);
+            let other = compared.into_iter().find_map(|[a, b, _]| {
+                [(a, b), (b, a)].into_iter().find(|&(this, _)| self.canonical(this) == extent)?.1.as_var()
+            });
+            if let Some(other) = other {
+                let [a, b] = sides.map(|side| {
+                    self.supposing(|facts| facts.learn(side, true), |facts| facts.range(other.into()))
+                });
+                self.narrow(other, a.hull(b));
+            }
+        }
+    }
+
     /// Learns that two integers are equal, and lets the older replace the other.
     pub(super) fn unify(&mut self, a: Atom, b: Atom) {
         let (a, b) = (self.canonical(a), self.canonical(b));
@@ -229,6 +262,11 @@ impl Facts {
             self.narrow(var, Interval::new(truth.into(), truth.into()));
             let is_on_integers = |expr: &Expr| expr.op.is_comparison() && self.prim(expr.args[0]).is_int();
             comparisons.extend(self.definition(part).filter(is_on_integers).map(|expr| (expr, truth)));
+            if let Some([a, b, _]) = self.operands_of(ScalarOp::Or, part).filter(|_| truth)
+                && [a, b].iter().all(|&side| self.definition(side).as_ref().is_some_and(is_on_integers))
+            {
+                self.alternatives.push([a, b]);
+            }
         }
         // Constant bounds come first, because they show that the other operands did not wrap.
         comparisons.sort_by_key(|(expr, _)| expr.args.iter().all(|arg| arg.as_var().is_some()));
@@ -286,7 +324,7 @@ impl Facts {
     }
 
     /// A contradiction shows that the code is unreachable, and is ignored.
-    pub(super) fn narrow(&mut self, var: VarId, range: Interval) {
+    fn narrow(&mut self, var: VarId, range: Interval) {
         let known = self.entry(var).state.range;
         if let Some(narrower) = known.meet(range).filter(|&narrower| narrower != known) {
             self.change(var).range = narrower;
@@ -323,14 +361,14 @@ impl Facts {
 
     /// Opens an integer sum as far as a small budget allows.
     pub(super) fn sum(&self, expr: Expr) -> Option<Sum> {
-        let mut sum = Sum { form: self.congruent(expr)?, merged: false };
+        let mut sum = Sum { form: self.congruent(expr)?, merges: 0 };
         for _ in 0..MAX_OPENED {
             let form = sum.form;
             let open = |(var, _)| Some((var, self.congruent(self.entry(var).definition?)?));
             let Some((var, value)) = form.terms().filter_map(open).last() else { break };
             let Some(opened) = form.substitute(var, &value) else { break };
-            sum.merged |= (form.constant != 0 && value.constant != 0)
-                || value.terms().any(|(var, _)| form.factor(var) != 0);
+            sum.merges += usize::from(form.constant != 0 && value.constant != 0)
+                + value.terms().filter(|&(var, _)| form.factor(var) != 0).count();
             sum.form = opened;
         }
         Some(sum)

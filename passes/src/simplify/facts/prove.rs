@@ -7,13 +7,10 @@
 
 use kenaz_ir::{Atom, ScalarOp, VarId};
 
-use super::{Expr, Facts, Interval, Linear};
+use super::{Expr, Facts, Interval, Linear, MAX_TRIED};
 
 /// The steps of one query.
 const FUEL: u32 = 160;
-
-/// How many of the latest facts about a variable, and of the latest products, are tried.
-const MAX_TRIED: usize = 8;
 
 /// The variables that were eliminated on the way to a goal. None comes back, so no search cycles.
 struct Eliminated<'a> {
@@ -131,12 +128,14 @@ impl Facts {
             ScalarOp::Min | ScalarOp::Max => {
                 let case = |facts: &mut Self, winner, loser| {
                     let (low, high) = if op == ScalarOp::Min { (winner, loser) } else { (loser, winner) };
-                    facts.supposing(|facts| facts.learn_le(low, high, 0), |facts| with(facts, winner))
+                    facts.differs(var, winner)
+                        || facts.supposing(|facts| facts.learn_le(low, high, 0), |facts| with(facts, winner))
                 };
                 case(self, a, b) && case(self, b, a)
             }
             ScalarOp::Select => [(true, b), (false, c)].into_iter().all(|(truth, choice)| {
-                self.supposing(|facts| facts.learn(a, truth), |facts| with(facts, choice))
+                self.differs(var, choice)
+                    || self.supposing(|facts| facts.learn(a, truth), |facts| with(facts, choice))
             }),
             ScalarOp::And => {
                 wants_upper && [a, b].into_iter().any(|side| self.derives_natural(side) && with(self, side))
@@ -198,7 +197,15 @@ impl Facts {
         in_a_row || self.derives_with(goal, &a.into(), path)
     }
 
-    fn supposing(&mut self, learn: impl FnOnce(&mut Self), derive: impl FnOnce(&mut Self) -> bool) -> bool {
+    fn differs(&self, var: VarId, other: Atom) -> bool {
+        self.range(var.into()).meet(self.range(other)).is_none()
+    }
+
+    pub(super) fn supposing<T>(
+        &mut self,
+        learn: impl FnOnce(&mut Self),
+        derive: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let mark = self.mark();
         learn(self);
         let derived = derive(self);
