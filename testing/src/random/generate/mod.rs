@@ -14,6 +14,7 @@ mod arrays;
 mod control;
 mod floats;
 mod folds;
+mod hazards;
 mod monoids;
 mod scalars;
 mod scope;
@@ -49,8 +50,8 @@ struct Generator {
     runs: i64,
     /// How often any body may run.
     capacity: i64,
-    /// Whether this program sometimes leaves out a guard.
-    reckless: bool,
+    /// The chance in a hundred of leaving out a guard. It is zero in most programs.
+    risk: u32,
 }
 
 type Production = fn(&mut Generator) -> Option<()>;
@@ -76,6 +77,8 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (3, Generator::while_loop),
     (3, Generator::call),
     (2, Generator::observe),
+    (3, Generator::unreached),
+    (4, Generator::windows),
     (8, Generator::arithmetic),
 ];
 
@@ -87,7 +90,7 @@ pub(super) fn generate(seed: u64, size: usize) -> Case {
     let prims = [common[rng.usize(..common.len())], Prim::ALL[rng.usize(..Prim::ALL.len())]];
     let mut generator = Generator {
         builder: Builder::new(),
-        reckless: rng.u32(..100) < 20,
+        risk: if rng.u32(..100) < 25 { 12 } else { 0 },
         rng,
         scope: Scope::default(),
         used: FxHashSet::default(),
@@ -221,7 +224,7 @@ impl Generator {
 
     /// Whether to leave out a guard here, so that the program may fail.
     fn takes_risk(&mut self) -> bool {
-        self.reckless && self.chance(12)
+        self.chance(self.risk)
     }
 
     fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {

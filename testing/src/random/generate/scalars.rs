@@ -69,6 +69,9 @@ impl Generator {
     }
 
     pub(super) fn arithmetic(&mut self) -> Option<()> {
+        if self.chance(5) {
+            return self.wrapping();
+        }
         let a = self.any_scalar();
         let prim = self.prim_of(a);
         let result = match self.rng.u32(..20) {
@@ -205,8 +208,8 @@ impl Generator {
             let safe = self.chance(88).then(|| self.safe_index(len)).flatten();
             let index = safe.unwrap_or_else(|| self.loose_index(len));
             if safe.is_none() && !self.takes_risk() {
-                let sides = [self.op(Le, [ZERO, index]), self.op(Lt, [index, len])];
-                guard = guard.into_iter().chain(sides).reduce(|a, b| self.op(And, [a, b]));
+                let in_range = self.range_test(index, len);
+                guard = guard.into_iter().chain([in_range]).reduce(|a, b| self.op(And, [a, b]));
             }
             indices.push(index);
         }
@@ -229,15 +232,13 @@ impl Generator {
             self.emit(Op::Print { template: "saw {}".into(), values: vec![shown] });
             return Some(());
         }
-        let holds = if self.reckless && self.chance(60) {
+        let holds = if self.risk > 0 && self.chance(60) {
             let forbidden = self.literal(Prim::I64).into();
             let op = self.one_of(&[Ne, Le]);
             self.op(op, [shown, forbidden])
         } else {
-            // No square is 2 modulo 4, which range analysis does not see.
-            let square = self.op(Mul, [shown, shown]);
-            let residue = self.op(And, [square, Atom::size(3)]);
-            self.op(Ne, [residue, Atom::size(2)])
+            let never = self.never(shown);
+            self.op(Not, [never])
         };
         self.builder.check(holds, Fault::Assertion("{} is not allowed".into()), [shown]);
         Some(())
