@@ -120,7 +120,9 @@ impl<'a> Extractor<'a> {
                 let producer = read.producer;
                 if read.aligned && offers[producer].contains(&Form::Inline) && !summaries[producer].used_whole
                 {
-                    upstream[producer] / cost::count(readers[producer])
+                    // A producer with many readers may well be stored, and then each pays a load.
+                    (upstream[producer] / cost::count(readers[producer]))
+                        .max(upstream[producer].min(cost::LOAD))
                 } else {
                     read.frequency.of(cost::LOAD)
                 }
