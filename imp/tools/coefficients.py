@@ -83,19 +83,22 @@ def split(name, doc, value, single, double):
 def erf_ratio(above, below, high):
     """Fits `erf x = N / (N + D)`, where `N = x + x^2 P(x)`, by Lawson's reweighted least squares.
     It rounds one coefficient at a time, and fits the rest again."""
-    x = np.array(grid(mpf(0), mpf(high), 2000), float)
+    x = np.array(grid(mpf(0), mpf(high), 2000) + [high], float)
     erf, erfc = (np.array([f(v) for v in x], float) for f in (mp.erf, mp.erfc))
+    # The result at `high` serves all larger operands, so it must round to 1.
+    erf[-1], erfc[-1] = 1, 0
+    weights = np.where(x == high, 100, 1)
     p, d = x[:, None] ** np.arange(2, above + 2), x[:, None] ** np.arange(below)
     basis = np.hstack([-p * erfc[:, None], d * erf[:, None]])
     fit, free = np.zeros(above + below), np.ones(above + below, bool)
     emphasis, total = np.ones_like(x), np.exp(x)
     for fixed in np.argsort([*range(2, above + 2), *range(below)], kind="stable"):
         for _ in range(300):
-            scale = np.sqrt(emphasis) / (erf * total)
+            scale = np.sqrt(emphasis) * weights / (erf * total)
             rest = x * erfc - basis[:, ~free] @ fit[~free]
             fit[free] = np.linalg.lstsq(basis[:, free] * scale[:, None], rest * scale, rcond=None)[0]
             total = x + np.hstack([p, d]) @ fit
-            errors = abs((x + p @ fit[:above]) / total / erf - 1)
+            errors = weights * abs((x + p @ fit[:above]) / total / erf - 1)
             emphasis = emphasis * errors / (emphasis @ errors) + 1e-12
         fit[fixed], free[fixed] = np.float32(fit[fixed]), False
     doc = f"`erf x = N / (N + D(x))`, where `N = x + x^2 P(x)`, for `0 <= x <= {high}`."
@@ -156,7 +159,7 @@ def main():
     two_over_pi("TWO_OVER_PI_32", 32, 8)
     two_over_pi("TWO_OVER_PI_64", 64, 20)
 
-    erf_ratio(8, 6, 3.92)
+    erf_ratio(8, 6, 4.0)
     doc = "`erf x = x + x P(x^2)` for `|x| <= 1`."
     polynomial("ERF_NEAR", doc, (0, 12), 0, 1, lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda _, y: 1 / (1 + y))
     doc = "`erf(1 + x) = 1 - 2^P(x)` for `0 <= x <= 5`."

@@ -12,7 +12,7 @@ pub(super) fn erf<'b, 'a>(x: Real<'b, 'a>) -> Real<'b, 'a> {
 /// One rational function, written as `N / (N + D)`. The rounding errors of `N` then cancel as the
 /// result nears 1, where those of a plain quotient of polynomials add up to several ULP.
 fn by_ratio<'b, 'a>(x: Real<'b, 'a>) -> Real<'b, 'a> {
-    let x = x.at_most(3.92);
+    let x = x.at_most(4.0);
     let numerator = (x * x).mul_add(x.polynomial(&ERF_RATIO_P), x);
     numerator / (numerator + x.polynomial(&ERF_RATIO_D))
 }
