@@ -2,7 +2,7 @@
 
 use kenaz_ir::{Prim, Scalar, ScalarOp};
 
-use crate::VectorOp;
+use crate::{DeviceQuery, VectorOp};
 
 /// The type of a variable or an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,13 +106,16 @@ pub enum Expr<'a> {
 /// What [`Expr::Query`] asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    /// The most threads that a launch uses at once.
+    /// CPU only: the most threads that a launch uses at once.
     Workers,
-    /// Which of them runs this code, from 0. No two kernel threads that overlap in time have the
+    /// CPU only: which of them runs this code, from 0. No two kernel threads that overlap in time have the
     /// same number.
     Worker,
-    /// An address as a number of bytes, for finding its alignment.
+    /// An address as a number of bytes, for finding its alignment. It is 0 for null. On a device it
+    /// serves only to test addresses for equality.
     Address(Var),
+    /// Something that only a device knows.
+    Device(DeviceQuery),
 }
 
 /// An operation across lanes. All lanes must be active, except where the variant says otherwise.

@@ -4,6 +4,8 @@
 //! launches. Nodes live in a [`Bump`] arena and are `Copy`. Build them with a [`Builder`].
 
 mod builder;
+pub mod device;
+mod device_op;
 mod expr;
 pub mod lower;
 pub mod math;
@@ -15,8 +17,11 @@ mod vector;
 
 pub use builder::Builder;
 pub use bumpalo::Bump;
+pub use device_op::{
+    AtomicOp, DeviceOp, DeviceQuery, Group, LocalMemory, NamedSize, SizeClass, SizeId, Space,
+};
 pub use expr::{Expr, LaneOp, Query, Type, Var};
-pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot};
+pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot, Use};
 pub use stmt::{Block, Callee, Contents, Instr, Stmt, StoreHint};
 pub use traverse::{Part, Rewrite, for_each_stmt, free_vars};
 pub use vector::VectorOp;

@@ -5,14 +5,18 @@ use std::fmt::{self, Display, Formatter};
 use kenaz_ir::{ScalarOp, Span};
 
 use crate::{
-    Block, Callee, Contents, Expr, Instr, LaneOp, Program, Query, Site, SiteId, Stmt, StoreHint, Type, Var,
-    VectorOp,
+    AtomicOp, Block, Callee, Contents, DeviceOp, DeviceQuery, Expr, Instr, LaneOp, Program, Query, Site,
+    SiteId, Space, Stmt, StoreHint, Type, Var, VectorOp,
 };
 
 impl Display for Program<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         for (position, array) in self.constants.iter().enumerate() {
             writeln!(f, "data{position}: {:?}{}", array.shape(), array.prim())?;
+        }
+        for (position, size) in self.sizes.iter().enumerate() {
+            let default = size.default.map(|value| format!(" = {value}")).unwrap_or_default();
+            writeln!(f, "size{position}: {} {:?}{default}", size.class, size.name)?;
         }
         for (position, function) in self.functions.iter().enumerate() {
             let gap = if position == 0 { "" } else { "\n" };
@@ -53,7 +57,9 @@ impl Printer<'_, '_> {
             | Instr::Lanes { body, .. }
             | Instr::EachLane(body)
             | Instr::InTurn(body) => self.block(body)?,
-            Instr::Launch { kernel, .. } => self.block(kernel.body)?,
+            Instr::Launch { kernel, .. } | Instr::Device(&DeviceOp::Dispatch { kernel, .. }) => {
+                self.block(kernel.body)?
+            }
             Instr::If { yes, no, .. } => {
                 self.block(yes)?;
                 self.line("} else {")?;
@@ -76,7 +82,11 @@ impl Printer<'_, '_> {
             Instr::Declare(var, value) => format!("var {var}: {} = {value}", var.ty),
             Instr::Assign(var, value) => format!("{var} = {value}"),
             Instr::Store { memory, index, value, hint } => {
-                let hint = if hint == StoreHint::Streaming { "stream " } else { "" };
+                let hint = match hint {
+                    StoreHint::Cached => "",
+                    StoreHint::Streaming => "stream ",
+                    StoreHint::Colliding => "collide ",
+                };
                 format!("{hint}{memory}[{index}] = {value}")
             }
             Instr::StoreMasked { memory, index, value, mask } => {
@@ -122,6 +132,7 @@ impl Printer<'_, '_> {
                 format!("launch {name}({uses}) for {thread} in 0..{threads} parallel if {parallel} {{")
             }
             Instr::InTurn(_) => "in_turn {".into(),
+            Instr::Device(&op) => device_heading(op),
         }
     }
 
@@ -138,6 +149,55 @@ impl Printer<'_, '_> {
     }
 }
 
+fn device_heading(op: DeviceOp) -> String {
+    let covered = |space| if space == Space::Local { "local" } else { "global" };
+    match op {
+        DeviceOp::Dispatch { kernel, groups } => {
+            let (name, uses, thread, groups) = (kernel.name, list(kernel.uses), kernel.thread, list(groups));
+            let size = list(kernel.group.iter().flat_map(|group| group.size));
+            let local = kernel
+                .local()
+                .iter()
+                .map(|block| format!("{}: {}[{}]", block.memory, block.memory.ty, block.count));
+            format!(
+                "dispatch {name}({uses}) for {thread} in [{groups}] groups of [{size}] local ({}) {{",
+                list(local)
+            )
+        }
+        DeviceOp::Transpose { to, from, count, rows, columns } => {
+            format!("transpose [{count}, {rows}, {columns}] from {from} to {to}")
+        }
+        DeviceOp::CmpSizeLe { result, size, value } => {
+            format!("let {result}: {} = cmp_size_le(size{}, {value})", result.ty, size.0)
+        }
+        DeviceOp::Barrier(space) => format!("barrier {}", covered(space)),
+        DeviceOp::Fence(space) => format!("fence {}", covered(space)),
+        DeviceOp::Atomic { old, op, memory, index, value } => {
+            let operands = match op {
+                AtomicOp::CompareExchange(expected) => list([expected, value]),
+                _ => value.to_string(),
+            };
+            format!("let {old}: {} = atomic_{}({memory}[{index}], {operands})", old.ty, op.name())
+        }
+        DeviceOp::AllowReads { memory, count } => format!("allow_reads {count} from {memory}"),
+    }
+}
+
+impl Display for DeviceQuery {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::GetSize(size) => write!(f, "get_size(size{})", size.0),
+            Self::GetSizeMax(class) => write!(f, "get_size_max({class})"),
+            Self::GroupId(dimension) => write!(f, "group_id({dimension})"),
+            Self::LocalId(dimension) => write!(f, "local_id({dimension})"),
+            Self::GlobalId(dimension) => write!(f, "global_id({dimension})"),
+            Self::LocalSize(dimension) => write!(f, "local_size({dimension})"),
+            Self::GlobalSize(dimension) => write!(f, "global_size({dimension})"),
+            Self::LockstepWidth => f.write_str("lockstep_width()"),
+        }
+    }
+}
+
 impl Display for Expr<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match *self {
@@ -150,6 +210,7 @@ impl Display for Expr<'_> {
             Self::Null(_) => f.write_str("null"),
             Self::Query(Query::Workers) => f.write_str("workers()"),
             Self::Query(Query::Worker) => f.write_str("worker()"),
+            Self::Query(Query::Device(query)) => query.fmt(f),
             Self::Query(Query::Address(memory)) => write!(f, "address({memory})"),
             Self::Op(op @ (ScalarOp::Cast(_) | ScalarOp::Bitcast(_)), ty, operands) => {
                 write!(f, "{}<{ty}>({})", op.name(), list(operands))

@@ -1,8 +1,12 @@
 //! Programs, functions and kernels.
 
+use indexmap::{IndexMap, IndexSet};
 use kenaz_ir::{ArrayValue, Fault, Prim, Span};
 
-use crate::{Block, Expr, Var};
+use crate::{
+    Block, Callee, DeviceQuery, Expr, Group, Instr, LocalMemory, NamedSize, Part, Query, SizeId, Type, Var,
+    for_each_stmt, free_vars,
+};
 
 /// A whole program.
 #[derive(Clone, Debug)]
@@ -15,6 +19,8 @@ pub struct Program<'a> {
     pub constants: Vec<ArrayValue>,
     /// The places that can fail or print.
     pub sites: Vec<Site>,
+    /// The numbers that may be tuned.
+    pub sizes: Vec<NamedSize>,
     /// Above the id of every variable.
     pub var_count: u32,
 }
@@ -23,6 +29,35 @@ impl<'a> Program<'a> {
     /// The function that a call of the program runs.
     pub fn entry(&self) -> &Function<'a> {
         self.functions.last().expect("a program has an entry point")
+    }
+
+    /// The distinct kernels, in order of first mention.
+    pub fn kernels(&self) -> Vec<&'a Kernel<'a>> {
+        let mut kernels = IndexMap::new();
+        for function in &self.functions {
+            for_each_stmt(function.body, &mut |stmt| {
+                if let Some(kernel) = stmt.instr.kernel() {
+                    kernels.entry(kernel.name).or_insert(kernel);
+                }
+            });
+        }
+        kernels.into_values().collect()
+    }
+
+    /// The positions of the functions that a block calls, directly or not, callees first.
+    pub fn callees(&self, block: Block<'a>) -> Vec<usize> {
+        let (mut called, mut pending) = (IndexSet::new(), vec![block]);
+        while let Some(block) = pending.pop() {
+            for_each_stmt(block, &mut |stmt| {
+                if let Instr::Call { callee: Callee::Defined(position), .. } = stmt.instr
+                    && called.insert(position)
+                {
+                    pending.push(self.functions[position].body);
+                }
+            });
+        }
+        called.sort_unstable();
+        called.into_iter().collect()
     }
 }
 
@@ -70,12 +105,68 @@ pub struct ForeignFunction {
 pub struct Kernel<'a> {
     /// A readable name, unique in the program.
     pub name: &'a str,
-    /// The thread's number, an `i64`.
+    /// The thread's number, an `i64`. The threads of a general kernel are numbered group by group.
     pub thread: Var,
     /// The host's variables that the body reads. It assigns none of them.
     pub uses: &'a [Var],
+    /// What a general kernel has, and a map kernel lacks.
+    pub group: Option<Group<'a>>,
     /// What each thread does.
     pub body: Block<'a>,
+}
+
+impl<'a> Kernel<'a> {
+    /// The blocks of local memory.
+    pub fn local(&self) -> &'a [LocalMemory<'a>] {
+        self.group.map_or(&[], |group| group.local)
+    }
+
+    /// Everything that a device's kernel gets from the host: its variables, and then the constants
+    /// and sizes that it or a function that it calls mentions.
+    pub fn all_uses(&self, program: &Program<'a>) -> Vec<Use> {
+        let of_var =
+            |&var: &Var| if let Type::Memory(_) = var.ty { Use::Memory(var) } else { Use::Scalar(var) };
+        let mut uses: IndexSet<_> = self.uses.iter().map(of_var).collect();
+        let mut note = |value: Expr<'a>| {
+            value.for_each_node(&mut |node| match node {
+                Expr::Data(position, prim) => _ = uses.insert(Use::Data(position, prim)),
+                Expr::Query(Query::Device(DeviceQuery::GetSize(size))) => _ = uses.insert(Use::Size(size)),
+                _ => {}
+            });
+        };
+        let callees = program.callees(self.body).into_iter().map(|position| &program.functions[position]);
+        for (body, results) in [(self.body, &[][..])].into_iter().chain(callees.map(|f| (f.body, f.results)))
+        {
+            for_each_stmt(body, &mut |stmt| {
+                stmt.instr.for_each_part(|part| {
+                    if let Part::Expr(value) = part {
+                        note(value);
+                    }
+                });
+            });
+            results.iter().copied().for_each(&mut note);
+        }
+        uses.into_iter().collect()
+    }
+
+    /// What `uses` must be.
+    pub(crate) fn free_vars(&self) -> Vec<Var> {
+        let is_own = |var| var == self.thread || self.local().iter().any(|block| block.memory == var);
+        free_vars(self.body).into_iter().filter(|&var| !is_own(var)).collect()
+    }
+}
+
+/// Something that a kernel gets from the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Use {
+    /// A scalar variable.
+    Scalar(Var),
+    /// An address variable.
+    Memory(Var),
+    /// An [`Expr::Data`].
+    Data(usize, Prim),
+    /// A [`DeviceQuery::GetSize`].
+    Size(SizeId),
 }
 
 /// A position in [`Program::sites`].

@@ -2,7 +2,7 @@
 
 use kenaz_ir::Span;
 
-use crate::{Expr, Kernel, SiteId, Var};
+use crate::{DeviceOp, Expr, Kernel, SiteId, Var};
 
 /// Statements that run in order. What one declares is in scope until the end of the block.
 pub type Block<'a> = &'a [Stmt<'a>];
@@ -163,8 +163,8 @@ pub enum Instr<'a> {
         /// Declared by the statement.
         results: &'a [Var],
     },
-    /// Host code only: runs a map kernel for each thread number below `threads`, and waits for
-    /// it. Threads start in increasing order.
+    /// Host code only: runs a map kernel for each thread number below `threads`. The CPU starts
+    /// them in increasing order, and waits for them. A device does neither.
     Launch {
         /// What each thread does.
         kernel: &'a Kernel<'a>,
@@ -176,6 +176,8 @@ pub enum Instr<'a> {
     /// Kernel code only: runs a block after that of every lower thread has finished, and sees what
     /// they wrote. If one thread of a kernel reaches it, each must, exactly once.
     InTurn(Block<'a>),
+    /// An instruction that only a device has.
+    Device(&'a DeviceOp<'a>),
 }
 
 /// Whether a store should pass through the cache.
@@ -187,6 +189,8 @@ pub enum StoreHint {
     /// aligned to the size of the row or to 64 bytes, whichever is less. The writer runs
     /// [`Instr::StoreFence`] before another thread reads.
     Streaming,
+    /// It should, and other threads may write the same place in the same way. One of them wins.
+    Colliding,
 }
 
 /// What a new block holds.

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
-use crate::{Block, Builder, Expr, Instr, Query, Stmt, Var};
+use crate::{AtomicOp, Block, Builder, DeviceOp, Expr, Group, Instr, Kernel, LocalMemory, Query, Stmt, Var};
 
 /// A direct part of an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +62,44 @@ impl<'a> Instr<'a> {
             Self::Launch { kernel, threads, parallel } => {
                 all(&[Expr(threads), Expr(parallel), Declares(kernel.thread), Block(kernel.body)]);
             }
+            Self::Device(op) => op.for_each_part(f),
+        }
+    }
+
+    /// The kernel that it launches, if any.
+    pub fn kernel(self) -> Option<&'a Kernel<'a>> {
+        match self {
+            Self::Launch { kernel, .. } | Self::Device(&DeviceOp::Dispatch { kernel, .. }) => Some(kernel),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> DeviceOp<'a> {
+    fn for_each_part(self, mut f: impl FnMut(Part<'a>)) {
+        use Part::{Block, Declares, Expr};
+        let mut all = |parts: &[Part<'a>]| parts.iter().copied().for_each(&mut f);
+        match self {
+            Self::Dispatch { kernel, groups } => {
+                all(&groups.map(Expr));
+                kernel.group.iter().for_each(|group| all(&group.size.map(Expr)));
+                kernel.local().iter().for_each(|block| all(&[Expr(block.count)]));
+                kernel.local().iter().for_each(|block| all(&[Declares(block.memory)]));
+                all(&[Declares(kernel.thread), Block(kernel.body)]);
+            }
+            Self::Transpose { to, from, count, rows, columns } => {
+                all(&[to, from, count, rows, columns].map(Expr))
+            }
+            Self::CmpSizeLe { result, size: _, value } => all(&[Expr(value), Declares(result)]),
+            Self::Barrier(_) | Self::Fence(_) => {}
+            Self::Atomic { old, op, memory, index, value } => {
+                all(&[Expr(memory.into()), Expr(index), Expr(value)]);
+                if let AtomicOp::CompareExchange(expected) = op {
+                    all(&[Expr(expected)]);
+                }
+                all(&[Declares(old)]);
+            }
+            Self::AllowReads { memory, count } => all(&[Expr(memory), Expr(count)]),
         }
     }
 }
@@ -72,7 +110,7 @@ impl<'a> Expr<'a> {
         f(self);
         match self {
             Self::Const(_) | Self::Var(_) | Self::Null(_) | Self::Data(..) => {}
-            Self::Query(Query::Workers | Query::Worker) => {}
+            Self::Query(Query::Workers | Query::Worker | Query::Device(_)) => {}
             Self::Query(Query::Address(memory)) => f(memory.into()),
             Self::Load(memory, index) | Self::Offset(memory, index) => {
                 f(memory.into());
@@ -121,9 +159,10 @@ pub trait Rewrite<'a> {
     fn operands_of(&mut self, expr: Expr<'a>) -> Expr<'a> {
         let arena = self.builder().arena();
         match expr {
-            Expr::Const(_) | Expr::Null(_) | Expr::Data(..) | Expr::Query(Query::Workers | Query::Worker) => {
-                expr
-            }
+            Expr::Const(_)
+            | Expr::Null(_)
+            | Expr::Data(..)
+            | Expr::Query(Query::Workers | Query::Worker | Query::Device(_)) => expr,
             Expr::Var(var) => self.var(var).into(),
             Expr::Query(Query::Address(memory)) => Expr::Query(Query::Address(self.var(memory))),
             Expr::Load(memory, &index) => Expr::Load(self.var(memory), arena.alloc(self.expr(index))),
@@ -182,6 +221,44 @@ pub trait Rewrite<'a> {
                     (self.expr(threads), self.expr(parallel), self.block(kernel.body));
                 Launch { kernel: self.builder().kernel(kernel.name, kernel.thread, body), threads, parallel }
             }
+            Device(&op) => Device(self.builder().arena().alloc(self.device_parts_of(op))),
+        }
+    }
+
+    /// The same device instruction with its direct parts rewritten.
+    fn device_parts_of(&mut self, op: DeviceOp<'a>) -> DeviceOp<'a> {
+        use DeviceOp::*;
+        match op {
+            Dispatch { kernel, groups } => {
+                let (arena, groups) = (self.builder().arena(), groups.map(|count| self.expr(count)));
+                let group = kernel.group.map(|Group { size, local }| Group {
+                    size: size.map(|extent| self.expr(extent)),
+                    local: arena.alloc_slice_fill_iter(
+                        local.iter().map(|&block| LocalMemory { count: self.expr(block.count), ..block }),
+                    ),
+                });
+                let body = self.block(kernel.body);
+                Dispatch {
+                    kernel: self.builder().grouped_kernel(kernel.name, kernel.thread, group, body),
+                    groups,
+                }
+            }
+            Transpose { to, from, count, rows, columns } => {
+                let [to, from, count, rows, columns] =
+                    [to, from, count, rows, columns].map(|expr| self.expr(expr));
+                Transpose { to, from, count, rows, columns }
+            }
+            CmpSizeLe { result, size, value } => CmpSizeLe { result, size, value: self.expr(value) },
+            Barrier(_) | Fence(_) => op,
+            Atomic { old, op, memory, index, value } => {
+                let (memory, index, value) = (self.var(memory), self.expr(index), self.expr(value));
+                let op = match op {
+                    AtomicOp::CompareExchange(expected) => AtomicOp::CompareExchange(self.expr(expected)),
+                    _ => op,
+                };
+                Atomic { old, op, memory, index, value }
+            }
+            AllowReads { memory, count } => AllowReads { memory: self.expr(memory), count: self.expr(count) },
         }
     }
 }

@@ -70,6 +70,7 @@ impl Unit {
             Expr::Null(_) => format!("({})0", self.ty(expr.ty())),
             Expr::Query(Query::Workers) => "cx->workers".into(),
             Expr::Query(Query::Worker) => "cx->worker".into(),
+            Expr::Query(Query::Device(query)) => panic!("the CPU does not know {query}"),
             Expr::Query(Query::Address(memory)) => format!("({}){memory}", self.prim(Prim::I64)),
             // C compilers turn this into multiplications and shifts, in vectors too.
             Expr::Op(op @ (ScalarOp::Div | ScalarOp::Rem), _, &[a, b]) if is_plain_divisor(b) => {

@@ -95,6 +95,7 @@ impl Unit {
                 self.braces("", |unit| unit.stmts(body));
                 "cx->runtime->end_turn(cx, thread);".into()
             }
+            Instr::Device(op) => panic!("the CPU does not run {op:?}"),
             Instr::Lanes { .. } | Instr::EachLane(_) | Instr::Compress { .. } => {
                 panic!("the vectoriser leaves no statement about lanes")
             }
@@ -107,7 +108,7 @@ impl Unit {
         match (value.ty(), hint) {
             (Type::Scalar(_), _) => format!("{memory}[{}] = {};", self.bare(index), self.bare(value)),
             (_, StoreHint::Streaming) => format!("{};", self.effect(Operation::Stream, &[address, value])),
-            (ty, StoreHint::Cached) => {
+            (ty, StoreHint::Cached | StoreHint::Colliding) => {
                 format!("*({} *){} = {};", self.unaligned(ty), self.expr(address), self.bare(value))
             }
         }

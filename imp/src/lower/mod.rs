@@ -30,6 +30,9 @@ pub trait Backend<'a> {
 
     /// Emits a copy between two arrays of one shape, which are the same or do not overlap.
     fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>);
+
+    /// Notes a new array that the program may read before it writes it.
+    fn unspecified(&self, _cx: &Lowering<'a, '_>, _array: Array<'a>) {}
 }
 
 /// Lowers a program.
@@ -175,7 +178,9 @@ impl<'a> Lowering<'a, '_> {
             Op::Unspecified(ty) => {
                 // Any other byte would not be a `bool`.
                 let contents = if ty.prim == Prim::Bool { Contents::Zeros } else { Contents::Unspecified };
-                self.allocate_for(results[0], &self.scalars(&ty.shape), contents).into()
+                let array = self.allocate_for(results[0], &self.scalars(&ty.shape), contents);
+                self.backend.unspecified(self, array);
+                array.into()
             }
             Op::Index { array: source, indices } => array(source).get(b, &self.scalars(indices)),
             Op::Reshape { array: source, shape } => array(source).reshaped(b, &self.scalars(shape)).into(),

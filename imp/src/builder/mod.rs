@@ -1,13 +1,15 @@
 //! Building ImpCode.
 
+mod device;
+
 use std::cell::{Cell, RefCell};
 
 use bumpalo::Bump;
 use kenaz_ir::{ArrayValue, Fault, Prim, Scalar, ScalarOp, Span};
 
 use crate::{
-    Block, Contents, Expr, ForeignFunction, Function, Instr, Kernel, LaneOp, Program, Site, SiteId, Stmt,
-    StoreHint, Type, Var, free_vars,
+    Block, Contents, Expr, ForeignFunction, Function, Group, Instr, Kernel, LaneOp, NamedSize, Program, Site,
+    SiteId, Stmt, StoreHint, Type, Var,
 };
 
 /// Makes expressions, and appends statements to the innermost open block. Every method takes
@@ -18,6 +20,7 @@ pub struct Builder<'a> {
     open: RefCell<Vec<Vec<Stmt<'a>>>>,
     constants: RefCell<Vec<ArrayValue>>,
     sites: RefCell<Vec<Site>>,
+    sizes: RefCell<Vec<NamedSize>>,
     var_count: Cell<u32>,
     span: Cell<Span>,
 }
@@ -39,6 +42,7 @@ impl<'a> Builder<'a> {
             open: RefCell::default(),
             constants: RefCell::default(),
             sites: RefCell::default(),
+            sizes: RefCell::default(),
             var_count: Cell::new(0),
             span: Cell::default(),
         }
@@ -49,6 +53,7 @@ impl<'a> Builder<'a> {
         Self {
             constants: RefCell::new(program.constants.clone()),
             sites: RefCell::new(program.sites.clone()),
+            sizes: RefCell::new(program.sizes.clone()),
             var_count: Cell::new(program.var_count),
             ..Self::new(arena)
         }
@@ -57,7 +62,14 @@ impl<'a> Builder<'a> {
     /// The program of these functions, the last of which is the entry point.
     pub fn finish(self, functions: Vec<Function<'a>>, foreign: Vec<ForeignFunction>) -> Program<'a> {
         let (constants, sites) = (self.constants.into_inner(), self.sites.into_inner());
-        Program { functions, foreign, constants, sites, var_count: self.var_count.get() }
+        Program {
+            functions,
+            foreign,
+            constants,
+            sites,
+            sizes: self.sizes.into_inner(),
+            var_count: self.var_count.get(),
+        }
     }
 
     /// The arena that holds the nodes.
@@ -292,10 +304,21 @@ impl<'a> Builder<'a> {
         self.emit(Instr::Lanes { lane, count, body });
     }
 
-    /// A kernel, whose uses are the free variables of its body.
+    /// A map kernel, whose uses are the free variables of its body.
     pub fn kernel(&self, name: &str, thread: Var, body: Block<'a>) -> &'a Kernel<'a> {
-        let uses: Vec<_> = free_vars(body).into_iter().filter(|&var| var != thread).collect();
-        self.arena.alloc(Kernel { name: self.arena.alloc_str(name), thread, uses: self.slice(&uses), body })
+        self.grouped_kernel(name, thread, None, body)
+    }
+
+    /// A kernel of either kind, whose uses are the free variables of its body.
+    pub fn grouped_kernel(
+        &self,
+        name: &str,
+        thread: Var,
+        group: Option<Group<'a>>,
+        body: Block<'a>,
+    ) -> &'a Kernel<'a> {
+        let kernel = Kernel { name: self.arena.alloc_str(name), thread, uses: &[], group, body };
+        self.arena.alloc(Kernel { uses: self.slice(&kernel.free_vars()), ..kernel })
     }
 }
 
