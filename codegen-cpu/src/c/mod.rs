@@ -51,8 +51,8 @@ pub fn c_flags(target: &CpuTarget) -> Vec<&'static str> {
         "-fno-math-errno",
         "-fno-tree-vectorize",
         "-fno-tree-slp-vectorize",
-        // Vectors are passed only to helpers that are inlined.
-        "-Wno-psabi",
+        // Nobody can act on a warning about generated code.
+        "-w",
     ];
     flags.extend_from_slice(match target.isa {
         Isa::Portable | Isa::Neon => &[],

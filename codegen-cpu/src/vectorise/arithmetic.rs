@@ -5,7 +5,7 @@ use kenaz_ir::ScalarOp::{self, *};
 use kenaz_ir::{Prim, Scalar};
 
 use super::registers::Registers;
-use super::value::Value;
+use super::value::{Parts, Value};
 
 impl<'a> Registers<'a, '_> {
     /// Applies an operation. No lane's integer divisor may be zero.
@@ -115,13 +115,22 @@ impl<'a> Registers<'a, '_> {
             return self.op(Or, &[self.and(test, yes), self.and(self.not(test), no)]);
         }
         let (mask, ty) = (self.mask(test, yes.prim().bits()), self.ty(yes.prim()));
-        Value::Varying(match (yes, no) {
+        let [kept, other] = [yes, no].map(|value| self.parts(value));
+        let tests_less = |a: Parts<'a>, b: Parts<'a>| {
+            (0..mask.len()).all(|k| self.names(mask[k], Expr::Op(Lt, ty.mask(), self.b.slice(&[a[k], b[k]]))))
+        };
+        for (op, a, b) in [(Min, kept, other), (Max, other, kept)] {
+            if tests_less(a, b) {
+                return if ty.prim().is_float() { self.extreme(op, yes, no) } else { self.lanewise(op, &[yes, no]) };
+            }
+        }
+        Value::Varying(match no {
             // Clearing bits is cheaper than blending.
-            (kept, Value::Uniform(Expr::Const(zero))) if zero.bits() == 0 => {
-                let kept = self.reinterpret(self.parts(kept), ty.mask());
+            Value::Uniform(Expr::Const(zero)) if zero.bits() == 0 => {
+                let kept = self.reinterpret(kept, ty.mask());
                 self.reinterpret(self.zip(&[mask, kept], |parts| Expr::Op(And, ty.mask(), parts)), ty)
             }
-            _ => self.zip(&[mask, self.parts(yes), self.parts(no)], |parts| Expr::Op(Select, ty, parts)),
+            _ => self.zip(&[mask, kept, other], |parts| Expr::Op(Select, ty, parts)),
         })
     }
 
@@ -157,7 +166,7 @@ impl<'a> Registers<'a, '_> {
         if op == Div { quotient } else { self.op(Sub, &[a, self.op(Mul, &[quotient, b])]) }
     }
 
-    /// `Min` or `Max` of a float and one that is not NaN.
+    /// `Min` or `Max` of a float and one that is not NaN. If either is NaN, it gives the second.
     pub(super) fn extreme(&self, op: ScalarOp, any: Value<'a>, number: Value<'a>) -> Value<'a> {
         match (any, number) {
             (Value::Uniform(_), Value::Uniform(_)) => self.op(op, &[any, number]),

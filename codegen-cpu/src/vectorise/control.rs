@@ -18,7 +18,7 @@ use super::variables::{Binding, all_lanes};
 use super::{Context, OneLane};
 
 /// The most operations that are cheaper to run than to ask whether any lane needs them.
-const CHEAPER_THAN_A_TEST: usize = 12;
+const CHEAPER_THAN_A_TEST: usize = 6;
 
 /// The vector code for a block of more than one lane.
 pub(super) fn vectorise_lanes<'a>(

@@ -48,6 +48,11 @@ impl<'a, 'c> Registers<'a, 'c> {
         }
     }
 
+    /// Whether `name` holds the result of a pure operation.
+    pub(super) fn names(&self, name: Expr<'a>, expr: Expr<'a>) -> bool {
+        self.computed.borrow().get(&expr).is_some_and(|&var| name == var.into())
+    }
+
     pub(super) fn scalar(&self, op: ScalarOp, operands: &[Expr<'a>]) -> Expr<'a> {
         self.pure(self.b.op(op, operands))
     }
