@@ -14,9 +14,11 @@ impl<'a> Registers<'a, '_> {
         {
             return Value::Uniform(self.scalar(op, &scalars));
         }
-        if let Some(value) = self.affine_op(op, operands).or_else(|| self.widened_op(op, operands)) {
-            return value;
-        }
+        let cheap = self.affine_op(op, operands).or_else(|| self.piecewise_op(op, operands));
+        cheap.or_else(|| self.widened_op(op, operands)).unwrap_or_else(|| self.general_op(op, operands))
+    }
+
+    pub(super) fn general_op(&self, op: ScalarOp, operands: &[Value<'a>]) -> Value<'a> {
         let prim = operands[0].prim();
         match (op, operands) {
             (Select, &[test, yes, no]) => self.select(test, yes, no),
@@ -34,7 +36,7 @@ impl<'a> Registers<'a, '_> {
         }
     }
 
-    fn affine_op(&self, op: ScalarOp, operands: &[Value<'a>]) -> Option<Value<'a>> {
+    pub(super) fn affine_op(&self, op: ScalarOp, operands: &[Value<'a>]) -> Option<Value<'a>> {
         let (base, stride) = match (op, operands) {
             (Add | Sub, &[a, b]) => {
                 let (a, b) = (a.as_affine()?, b.as_affine()?);
@@ -121,7 +123,11 @@ impl<'a> Registers<'a, '_> {
         };
         for (op, a, b) in [(Min, kept, other), (Max, other, kept)] {
             if tests_less(a, b) {
-                return if ty.prim().is_float() { self.extreme(op, yes, no) } else { self.lanewise(op, &[yes, no]) };
+                return if ty.prim().is_float() {
+                    self.extreme(op, yes, no)
+                } else {
+                    self.lanewise(op, &[yes, no])
+                };
             }
         }
         Value::Varying(match no {
@@ -137,7 +143,7 @@ impl<'a> Registers<'a, '_> {
     /// No machine divides vectors of integers, so this goes through floats where they are exact.
     fn divide(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Value<'a> {
         let prim = a.prim();
-        if let (Prim::I64, Value::Affine { .. }, Value::Uniform(divisor)) = (prim, a, b) {
+        if let (Prim::I64, Value::Affine { .. }, Value::Uniform(divisor)) = (prim, a.usual(), b) {
             let is_small = self.b.and(self.b.lt(0, divisor), self.b.le(divisor, i64::from(i32::MAX)));
             let fits = self.pure(self.b.and(is_small, self.fits_i32(a)));
             return self.either(fits, prim, |fits| match fits {

@@ -1,4 +1,4 @@
-//! Statements. A branch or a loop on which lanes disagree becomes a mask.
+//! Statements. A branch on which lanes disagree becomes a mask.
 //!
 //! Note [Some lane is active]. Code runs with no active lane only if it is short and does nothing
 //! but compute. Everything else under a mask is behind a test that some lane is active. A uniform
@@ -12,6 +12,7 @@ use kenaz_ir::ScalarOp::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Facts, fails, for_each_expr};
+use super::loops::While;
 use super::registers::Registers;
 use super::value::{Parts, Value};
 use super::variables::{Binding, all_lanes};
@@ -104,7 +105,9 @@ impl<'a> Lanes<'a, '_> {
                     }
                     (start, end) => self.divergent_for(index, start, end, step, body),
                 },
-                Instr::While { state, head, test, body } => self.while_loop(state, head, test, body),
+                Instr::While { state, head, test, body } => {
+                    self.while_loop(While { state, head, test, body })
+                }
                 Instr::EachLane(body) => self.each_lane(body),
                 other => panic!("a block of lanes holds {other:?} only inside `EachLane`"),
             }
@@ -112,7 +115,7 @@ impl<'a> Lanes<'a, '_> {
     }
 
     /// The block of what `fill` emits. It may run any number of times.
-    fn scope(&mut self, fill: impl FnOnce(&mut Self)) -> Block<'a> {
+    pub(super) fn scope(&mut self, fill: impl FnOnce(&mut Self)) -> Block<'a> {
         self.latest = FxHashMap::default();
         let (block, ()) = self.registers.scope(|| fill(self));
         self.latest = FxHashMap::default();
@@ -144,12 +147,17 @@ impl<'a> Lanes<'a, '_> {
         self.block(body);
     }
 
-    fn new_region(&mut self) -> usize {
+    pub(super) fn new_region(&mut self) -> usize {
         self.regions += 1;
         self.regions
     }
 
-    fn under<R>(&mut self, active: Value<'a>, region: usize, fill: impl FnOnce(&mut Self) -> R) -> R {
+    pub(super) fn under<R>(
+        &mut self,
+        active: Value<'a>,
+        region: usize,
+        fill: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let outer = (mem::replace(&mut self.active, active), mem::replace(&mut self.region, region));
         let result = fill(self);
         (self.active, self.region) = outer;
@@ -199,121 +207,16 @@ impl<'a> Lanes<'a, '_> {
     fn side(&mut self, test: Value<'a>, region: usize, block: Block<'a>) {
         let r = self.registers;
         let active = r.and(self.active, test);
-        if self.speculation_cost(block).is_some_and(|cost| cost <= CHEAPER_THAN_A_TEST) {
+        if speculation_cost(block, &|var| self.facts.varies(var.into()))
+            .is_some_and(|cost| cost <= CHEAPER_THAN_A_TEST)
+        {
             return self.under(active, region, |lanes| lanes.block(block));
         }
-        let hint = if let Value::Test(..) = test { r.maybe_any(test) } else { r.maybe_any(all_lanes()) };
-        self.when(hint, |lanes| {
+        self.when(r.maybe_any(test), |lanes| {
             lanes.when(r.any(active), |lanes| {
                 lanes.under(given_any(active), region, |lanes| lanes.block(block))
             });
         });
-    }
-
-    /// The number of operations in a block, if it may run with no active lane. See
-    /// Note [Some lane is active].
-    fn speculation_cost(&self, block: Block<'a>) -> Option<usize> {
-        let (mut cost, mut is_safe) = (0, true);
-        for stmt in block {
-            is_safe &= match stmt.instr {
-                Instr::Let(..) | Instr::Declare(..) | Instr::If { .. } => true,
-                Instr::Assign(var, _) => self.facts.varies(var.into()),
-                _ => return None,
-            };
-            stmt.instr.for_each_part(|part| match part {
-                Part::Expr(expr) => expr.for_each_node(&mut |node| match node {
-                    Expr::Load(..) => is_safe = false,
-                    Expr::Op(op, ty, &[_, divisor]) if op.divides(ty.prim()) => {
-                        is_safe &= divisor.as_int().is_some_and(|divisor| divisor != 0);
-                        cost += 6;
-                    }
-                    Expr::Op(Div | Sqrt, ..) => cost += 6,
-                    Expr::Op(..) | Expr::Vector(..) | Expr::Lane(..) => cost += 1,
-                    _ => {}
-                }),
-                Part::Block(nested) => match self.speculation_cost(nested) {
-                    Some(nested) => cost += nested,
-                    None => is_safe = false,
-                },
-                Part::Declares(_) | Part::Assigns(_) => {}
-            });
-        }
-        is_safe.then_some(cost)
-    }
-
-    fn while_loop(&mut self, state: &[(Var, Expr<'a>)], head: Block<'a>, test: Expr<'a>, body: Block<'a>) {
-        let (r, diverges) = (self.registers, self.facts.varies(test));
-        let region = if diverges { self.new_region() } else { self.region };
-        state.iter().for_each(|&(var, first)| self.declare(var, first, region));
-        let bits = self.facts.mask_bits(&[head], Some(test)).unwrap_or(r.mask_bits);
-        let entering = if diverges { r.mask(self.active, bits) } else { &[] };
-        let remaining: Vec<_> = entering.iter().map(|&part| r.b.declare(part)).collect();
-        self.masked_loop(
-            region,
-            |lanes| {
-                if diverges {
-                    lanes.active = Value::Varying(r.collect(remaining.iter().map(|&part| r.b.bind(part))));
-                }
-                lanes.block(head);
-                lanes.value(test)
-            },
-            |lanes| {
-                if diverges {
-                    let parts = r.mask(lanes.active, bits);
-                    remaining.iter().zip(parts).for_each(|(&var, &part)| r.b.assign(var, part));
-                }
-                lanes.block(body);
-            },
-        );
-    }
-
-    /// A counted loop whose bounds differ between lanes. The count of trips stays a scalar.
-    fn divergent_for(&mut self, index: Var, start: Value<'a>, end: Value<'a>, step: i64, body: Block<'a>) {
-        let r = self.registers;
-        // A lane that has finished may count on until it wraps, so each is held to its distance.
-        let distance = |[start, end]: [Value<'a>; 2]| {
-            r.op(Cast(start.prim().unsigned()), &[r.op(Sub, &[r.op(Max, &[start, end]), start])])
-        };
-        let (first, origin, limit) = match (start, r.narrow_pair(start, end)) {
-            (Value::Uniform(start), _) => (start, Value::int(Prim::I64, 0), end),
-            (_, Some(narrow)) => (0.into(), start, r.cast(distance(narrow), Prim::I64)),
-            (_, None) => (0.into(), start, distance([start, end])),
-        };
-        let (counter, region) = (r.b.declare(first), self.new_region());
-        let now = || Value::Uniform(r.b.bind(counter));
-        self.masked_loop(
-            region,
-            |_| r.op(Lt, &[r.op(Cast(limit.prim()), &[now()]), limit]),
-            |lanes| {
-                lanes.iteration(index, r.op(Add, &[origin, now()]), body);
-                r.b.assign(counter, r.b.add(counter, step));
-            },
-        );
-    }
-
-    /// Repeats `body`, in the active lanes where `head` gives true, while there are any.
-    fn masked_loop(
-        &mut self,
-        region: usize,
-        head: impl FnOnce(&mut Self) -> Value<'a>,
-        body: impl FnOnce(&mut Self),
-    ) {
-        let r = self.registers;
-        // The head's variables are in scope in the body, so the two are one scope.
-        let whole = self.scope(|lanes| {
-            lanes.under(lanes.active, region, |lanes| {
-                let (head, test) = r.b.block_with(|| match head(lanes) {
-                    Value::Uniform(test) => test,
-                    test => {
-                        let staying = r.and(lanes.active, test);
-                        lanes.active = given_any(staying);
-                        r.any(staying)
-                    }
-                });
-                r.b.emit(Instr::While { state: &[], head, test, body: r.b.block(|| body(lanes)) });
-            });
-        });
-        r.b.splice(whole);
     }
 
     fn each_lane(&mut self, body: Block<'a>) {
@@ -330,7 +233,38 @@ impl<'a> Lanes<'a, '_> {
     }
 }
 
+/// The number of operations in a block, if it may run with no active lane. See
+/// Note [Some lane is active].
+pub(super) fn speculation_cost(block: Block, may_assign: &impl Fn(Var) -> bool) -> Option<usize> {
+    let (mut cost, mut is_safe) = (0, true);
+    for stmt in block {
+        is_safe &= match stmt.instr {
+            Instr::Let(..) | Instr::Declare(..) | Instr::If { .. } => true,
+            Instr::Assign(var, _) => may_assign(var),
+            _ => return None,
+        };
+        stmt.instr.for_each_part(|part| match part {
+            Part::Expr(expr) => expr.for_each_node(&mut |node| match node {
+                Expr::Load(..) => is_safe = false,
+                Expr::Op(op, ty, &[_, divisor]) if op.divides(ty.prim()) => {
+                    is_safe &= divisor.as_int().is_some_and(|divisor| divisor != 0);
+                    cost += 6;
+                }
+                Expr::Op(Div | Sqrt, ..) => cost += 6,
+                Expr::Op(..) | Expr::Vector(..) | Expr::Lane(..) => cost += 1,
+                _ => {}
+            }),
+            Part::Block(nested) => match speculation_cost(nested, may_assign) {
+                Some(nested) => cost += nested,
+                None => is_safe = false,
+            },
+            Part::Declares(_) | Part::Assigns(_) => {}
+        });
+    }
+    is_safe.then_some(cost)
+}
+
 /// A mask without the scalar conditions that must hold once any of its lanes does.
-fn given_any(mask: Value) -> Value {
+pub(super) fn given_any(mask: Value) -> Value {
     if let Value::Test(And, &[Value::Uniform(_), rest]) = mask { given_any(rest) } else { mask }
 }

@@ -94,6 +94,6 @@ impl<'a> Registers<'a, '_> {
     /// A scalar test that, where true, shows that each lane of an affine `i64` is also an `i32`.
     pub(super) fn fits_i32(&self, value: Value<'a>) -> Expr<'a> {
         let [least, greatest] = [i32::MIN, i32::MAX].map(|limit| Value::int(Prim::I64, limit.into()));
-        self.scalar(And, &[self.surely(Le, least, value), self.surely(Le, value, greatest)])
+        self.all([self.surely(Le, least, value), self.surely(Le, value, greatest)])
     }
 }

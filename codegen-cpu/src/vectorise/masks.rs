@@ -5,14 +5,11 @@ use kenaz_ir::ScalarOp::{self, *};
 use kenaz_ir::{Prim, Scalar};
 
 use super::registers::Registers;
-use super::value::{Parts, Value};
-
-/// The most operations that a [`Value::Test`] puts off. It bounds the work that each use repeats.
-const MOST_DEFERRED: usize = 12;
+use super::value::{MOST_DEFERRED, Parts, Value};
 
 impl<'a> Registers<'a, '_> {
     pub(super) fn compare(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Value<'a> {
-        if a.prim().bits() == 64 && a.as_affine().is_some() && b.as_affine().is_some() {
+        if a.prim().bits() == 64 && [a, b].iter().all(|x| x.usual().as_affine().is_some()) {
             return self.defer(op, a, b);
         }
         if let Some(narrow) = self.narrow_pair(a, b) {
@@ -41,7 +38,7 @@ impl<'a> Registers<'a, '_> {
             (And | Or, &[a, known] | &[known, a]) if let Some(known) = known.as_int() => {
                 if (known != 0) == (op == And) { a } else { Scalar::from(op == Or).into() }
             }
-            (And | Or, &[a, b]) if deferred(a) + deferred(b) < MOST_DEFERRED => match (a, b) {
+            (And | Or, &[a, b]) if a.deferred() + b.deferred() < MOST_DEFERRED => match (a, b) {
                 (Value::Varying(_), Value::Varying(_)) => self.combine(op, operands),
                 (Value::Uniform(_), _) => self.defer(op, a, b),
                 (_, Value::Uniform(_)) => self.defer(op, b, a),
@@ -192,35 +189,31 @@ impl<'a> Registers<'a, '_> {
         }
     }
 
-    /// A scalar test that, where true, shows that `Lt` or `Le` holds between two affine 64-bit
-    /// values in every lane.
+    /// A scalar test that, where true, shows that `Lt` or `Le` holds between two affine or
+    /// piecewise 64-bit values in every lane.
     pub(super) fn surely(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Expr<'a> {
         let ((a_is_straight, _, highest), (b_is_straight, lowest, _)) = (self.extent(a), self.extent(b));
-        let tests = [a_is_straight, b_is_straight, self.scalar(op, &[highest, lowest])];
-        tests
-            .into_iter()
-            .filter(|test| test.as_int() != Some(1))
-            .reduce(|a, b| self.scalar(And, &[a, b]))
-            .unwrap_or(tests[0])
+        self.all([a_is_straight, b_is_straight, self.scalar(op, &[highest, lowest])])
     }
 
-    /// Whether an affine value is known not to wrap, and if so its least and greatest lanes.
-    fn extent(&self, value: Value<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
-        let b = self.b;
+    /// The conjunction of scalar tests.
+    pub(super) fn all(&self, tests: impl IntoIterator<Item = Expr<'a>>) -> Expr<'a> {
+        let open = tests.into_iter().filter(|test| test.as_int() != Some(1));
+        open.reduce(|a, b| self.b.and(a, b)).map_or(Scalar::from(true).into(), |all| self.pure(all))
+    }
+
+    /// Whether a value is known to be affine and not to wrap, and if so its least and greatest lanes.
+    pub(super) fn extent(&self, value: Value<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
+        let (b, is_usual, value) = (self.b, value.is_usual(), value.usual());
         let [first, last] = [0, self.count - 1].map(|lane| self.extract(value, i64::from(lane).into()));
-        let Value::Affine { stride, .. } = value else { return (Scalar::from(true).into(), first, last) };
+        let Value::Affine { stride, .. } = value else { return (is_usual, first, last) };
         // Under this bound the lanes cannot go all the way round, so wrapping swaps their ends.
         const BOUND: i64 = 1 << 40;
         let stride = b.cast(stride, Prim::I64);
         let is_short = self.pure(b.and(b.lt(-BOUND, stride), b.lt(stride, BOUND)));
         let falls = self.pure(b.lt(stride, 0));
         let [low, high] = [[last, first], [first, last]].map(|[yes, no]| self.pure(b.select(falls, yes, no)));
-        let is_ordered = self.pure(b.le(low, high));
-        (
-            if is_short.as_int() == Some(1) { is_ordered } else { self.pure(b.and(is_short, is_ordered)) },
-            low,
-            high,
-        )
+        (self.all([is_usual, is_short, b.le(low, high)]), low, high)
     }
 
     /// One bit for each lane of a mask.
@@ -255,8 +248,4 @@ fn opposite(op: ScalarOp) -> ScalarOp {
         Lt => Le,
         _ => Lt,
     }
-}
-
-fn deferred(value: Value) -> usize {
-    if let Value::Test(_, &[a, b]) = value { 1 + deferred(a) + deferred(b) } else { 0 }
 }

@@ -19,6 +19,18 @@ impl<'a> Registers<'a, '_> {
             Value::Uniform(offset) => {
                 Value::Uniform(self.b.bind(self.b.load(self.pointer(address, offset), 0)))
             }
+            Value::Piecewise(piecewise) => {
+                let prim = stored(address.prim);
+                let loaded = self.either(piecewise.holds, prim, |holds| match holds {
+                    true if piecewise.usual.as_uniform().is_some() => self
+                        .op(Cast(prim), &[self.load(Address { offset: piecewise.usual, ..address }, active)]),
+                    true => Value::Varying(
+                        self.load_parts(Address { offset: piecewise.usual, ..address }, active),
+                    ),
+                    false => Value::Varying(self.gather(address, active)),
+                });
+                self.op(Cast(address.prim), &[loaded])
+            }
             _ => self.cast(Value::Varying(self.load_parts(address, active)), address.prim),
         }
     }

@@ -98,6 +98,7 @@ impl<'a, 'c> Registers<'a, 'c> {
             }
             Value::Widened { offset, narrow } if offset.as_int() == Some(0) => self.resize(narrow, prim),
             Value::Widened { offset, narrow } => sum(ScalarOp::Add, offset, self.resize(narrow, prim)),
+            Value::Piecewise(piecewise) => self.parts(self.general_op(piecewise.op, piecewise.operands)),
             Value::Test(..) => self.mask(value, self.natural_bits(&[value])),
         }
     }
@@ -237,6 +238,9 @@ impl<'a, 'c> Registers<'a, 'c> {
     /// The scalar in one lane.
     pub(super) fn extract(&self, value: Value<'a>, lane: Expr<'a>) -> Expr<'a> {
         let b = self.b;
+        let in_lane = |op, operands: &[Value<'a>]| {
+            self.scalar(op, &operands.iter().map(|&operand| self.extract(operand, lane)).collect::<Vec<_>>())
+        };
         let parts = match value {
             Value::Uniform(scalar) => return scalar,
             Value::Affine { base, stride } => {
@@ -246,9 +250,8 @@ impl<'a, 'c> Registers<'a, 'c> {
                 return self
                     .pure(b.add(offset, b.cast(self.extract(Value::Varying(narrow), lane), Prim::I64)));
             }
-            Value::Test(op, operands) => {
-                return self.scalar(op, &operands.map(|operand| self.extract(operand, lane)));
-            }
+            Value::Test(op, operands) => return in_lane(op, operands),
+            Value::Piecewise(piecewise) => return in_lane(piecewise.op, piecewise.operands),
             Value::Varying(parts) => parts,
         };
         let (prim, lanes) = (parts[0].ty().lane(), parts[0].ty().lanes());

@@ -149,7 +149,7 @@ impl<'a> Lanes<'a, '_> {
 
     pub(super) fn assign(&mut self, var: Var, expr: Expr<'a>) {
         let r = self.registers;
-        let Some(&Binding::Mutable { vars, region }) = self.bindings.get(&var) else {
+        let Some(&Binding::Mutable { region, .. }) = self.bindings.get(&var) else {
             r.b.assign(var, self.in_first_lane(expr));
             self.latest.remove(&var);
             return;
@@ -158,7 +158,15 @@ impl<'a> Lanes<'a, '_> {
         if region != self.region {
             value = r.op(Select, &[self.active, value, self.read(var)]);
         }
-        vars.iter().zip(self.pieces(value, vars[0].ty)).for_each(|(&var, &piece)| r.b.assign(var, piece));
+        self.overwrite(var, value);
+    }
+
+    /// Changes a variable of the block in every lane, active or not.
+    pub(super) fn overwrite(&mut self, var: Var, value: Value<'a>) {
+        let Binding::Mutable { vars, .. } = self.bindings[&var] else { panic!("{var} is not mutable") };
+        vars.iter()
+            .zip(self.pieces(value, vars[0].ty))
+            .for_each(|(&var, &piece)| self.registers.b.assign(var, piece));
         self.latest.insert(var, value);
     }
 

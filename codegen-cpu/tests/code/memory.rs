@@ -4,6 +4,7 @@
 use kenaz_imp::{Expr, Instr, LaneOp, StoreHint};
 use kenaz_ir::{Prim, Scalar};
 
+use crate::control::checked_load;
 use crate::suite::{Suite, in_each_setting, int};
 
 in_each_setting!(cases);
@@ -29,6 +30,7 @@ fn cases(suite: &Suite) {
     }
     [3, 4, 10].into_iter().for_each(|width| rows(suite, Prim::I32, width, false));
     rows_in_place(suite);
+    borders(suite);
     last_lane_wins(suite);
     streaming(suite);
     chosen_rows(suite);
@@ -144,6 +146,29 @@ fn rows_in_place(suite: &Suite) {
             let at = b.bind(b.add(b.mul(i, width), k));
             b.store(shifted, at, b.add(b.load(sums, at), int(Prim::I32, 1)));
         });
+    });
+}
+
+/// Indices that are affine in pieces.
+fn borders(suite: &Suite) {
+    let (b, n) = (&suite.b, 200);
+    let (input, length) = (suite.ints(Prim::I32, 0..n), suite.hidden(n));
+    let [clamped, rotated, wrapped, divided] = [
+        suite.int_output("clamped", Prim::I32, (0..n).map(|i| (2 * i - 70).clamp(0, n - 1))),
+        suite.int_output("rotated", Prim::I32, (0..n).map(|i| (i + 45) % n)),
+        suite.int_output("wrapped", Prim::I32, (0..n).map(|i| (50 - i) % (n / 2) + 99)),
+        suite.int_output("divided", Prim::I32, (0..n).map(|i| (i - 40) / 70)),
+    ];
+    suite.map(n, |i| {
+        b.store(clamped, i, b.load(input, b.min(b.max(b.sub(b.mul(i, 2), 70), 0), b.sub(length, 1))));
+        let rest = b.bind(b.sub(length, 45));
+        b.store(
+            rotated,
+            i,
+            checked_load(b, input, b.select(b.lt(i, rest), b.add(i, 45), b.sub(i, rest)), length),
+        );
+        b.store(wrapped, i, b.load(input, b.add(b.rem(b.sub(50, i), b.div(length, 2)), 99)));
+        b.store(divided, i, b.load(input, b.div(b.sub(i, 40), 70)));
     });
 }
 

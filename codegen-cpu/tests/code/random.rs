@@ -103,10 +103,12 @@ impl<'a> Generator<'a, '_> {
     fn while_loop(&mut self, prim: Prim, depth: u32) {
         let (b, first) = (self.b, self.expr(prim, 1));
         let (result, trips, state) = (b.declare(first), b.var(self.index.ty()), b.var(first.ty()));
+        let counted = b.declare(-1);
         self.values.push(trips.into());
         self.enter(state);
         let (head, test) = b.block_with(|| {
             b.assign(result, state);
+            b.assign(counted, trips);
             b.and(b.lt(trips, 5), b.or(self.expr(Prim::Bool, 2), self.expr(Prim::Bool, 2)))
         });
         let body = b.block(|| {
@@ -122,6 +124,7 @@ impl<'a> Generator<'a, '_> {
         self.values.truncate(self.values.len() - 2);
         self.mutable.pop();
         self.enter(result);
+        self.enter(counted);
     }
 
     /// A few statements in a scope of their own, and perhaps an assignment.
@@ -197,7 +200,7 @@ impl<'a> Generator<'a, '_> {
 
     fn leaf(&mut self, prim: Prim) -> Expr<'a> {
         let (b, table) = (self.b, self.tables[prim as usize]);
-        match self.rng.u8(..10) {
+        match self.rng.u8(..12) {
             0 | 1 => constant(&mut self.rng, prim).into(),
             2 => b.load(table, self.rng.i64(0..TABLE)),
             3 => b.load(table, b.add(b.mul(self.index, self.rng.i64(-1..4)), LENGTH)),
@@ -207,6 +210,7 @@ impl<'a> Generator<'a, '_> {
             }
             4 => b.load(table, b.and(self.leaf(Prim::I64), TABLE - 1)),
             5 => b.cast(self.index, prim),
+            6 => b.load(table, b.min(b.max(self.expr(Prim::I64, 1), 0), TABLE - 1)),
             _ => {
                 let alike = self.values.iter().filter(|value| value.ty().prim() == prim);
                 let value = self.rng.choice(alike.collect::<Vec<_>>()).or(self.rng.choice(&self.values));

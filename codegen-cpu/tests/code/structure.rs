@@ -45,9 +45,11 @@ fn an_affine_check_needs_no_vector_until_it_may_fail() {
 }
 
 #[test]
-fn a_divergent_loop_blends_only_what_is_used_after_it() {
+fn a_short_divergent_loop_is_one_block_without_blends() {
     let text = Setting::AVX2.text(mandelbrot);
-    assert_counts(&text, &[("select(", 4), ("any(", 1), (": i32 = 0i32", 1)]);
+    assert_counts(&text, &[("select(", 0), ("any(", 1), (": i32 = 0i32", 1)]);
+    let (_, after_test) = text.split_once("} while").unwrap();
+    assert_eq!(after_test.lines().nth(1).unwrap().trim(), "}");
 }
 
 #[test]
@@ -93,6 +95,26 @@ fn rows_are_transposed_unless_a_check_guards_them() {
     };
     assert_counts(&sum(false), &[("f32x4 = load(", 32), ("gather(", 0)]);
     assert_counts(&sum(true), &[("f32x4 = load(", 0)]);
+}
+
+#[test]
+fn a_clamped_index_gathers_only_at_the_border() {
+    let text = map(|b, [xs, _], i, n| checked_load(b, xs, b.min(b.max(b.sub(i, 1), 0), b.sub(n, 1)), n));
+    let (before_check, _) = text.split_once("if v").unwrap();
+    assert_counts(before_check, &[("i64x", 0)]);
+    assert_counts(&text, &[("f32x8 = load(", 4), ("gather(", 8)]);
+}
+
+#[test]
+fn choosing_the_lesser_is_one_instruction() {
+    let choose = |op| {
+        map(move |b, [xs, _], i, _| {
+            let (x, limit) = (b.bind(b.load(xs, i)), Scalar::from(3f32).into());
+            b.select(b.bind(b.op(op, &[x, limit])), x, limit)
+        })
+    };
+    assert_counts(&choose(ScalarOp::Lt), &[("lesser(", 4), ("select(", 0), ("lt(", 0)]);
+    assert_counts(&choose(ScalarOp::Le), &[("lesser(", 0), ("select(", 4)]);
 }
 
 #[test]
