@@ -3,6 +3,7 @@
 
 use std::io::{self, Read, Seek, Write};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
@@ -53,8 +54,15 @@ fn try_seeds(range: &str, size: usize, test: fn(&Case, u64) -> Result<(), Mismat
     let (first, end) = range.split_once("..")?;
     let seeds = first.parse::<u64>().ok()?..end.parse().ok()?;
     let mut tested = 0;
-    let found =
-        seeds.inspect(|_| tested += 1).flat_map(|seed| search([seed], size, move |case| test(case, seed)));
+    let found = seeds.inspect(|_| tested += 1).flat_map(|seed| {
+        // Shrinking may take minutes, so the failure is announced first.
+        let announcement = Once::new();
+        search([seed], size, move |case| {
+            test(case, seed).inspect_err(|found| {
+                announcement.call_once(|| eprintln!("seed {seed}: {}; shrinking", found.culprit))
+            })
+        })
+    });
     let failed = found.take(3).inspect(|counterexample| println!("{counterexample}")).count();
     eprintln!("{failed} of {tested} seeds failed");
     Some(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

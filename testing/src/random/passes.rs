@@ -1,6 +1,6 @@
 //! The test of the IR-to-IR passes.
 
-use kenaz_ir::Linkage;
+use kenaz_ir::{Body, Fault, Linkage, Op, Program};
 use kenaz_passes::{Options, Pass};
 use rustc_hash::FxHashSet;
 
@@ -35,6 +35,7 @@ fn check_pipeline(
 ) -> Result<(), Mismatch> {
     let options: Options = read_options(written).expect("the options are well formed");
     let (mut program, mut names) = (case.program.clone(), Vec::new());
+    let mut must_fail = false;
     for pass in Pass::pipeline(&options) {
         names.push(pass.name());
         let blame = |kind, detail| Mismatch {
@@ -43,6 +44,9 @@ fn check_pipeline(
             directives: format!("// passes: {}\n// options: {written}", names.join(" ")),
         };
         program = catching(|| pass.run(program, &options)).map_err(|message| blame("panics", message))?;
+        if pass == Pass::Checks && expected.outcome.is_err() {
+            must_fail = fails_in_a_result(case, program.clone());
+        }
         if program.verify().is_ok() && !passed.insert(program.to_string()) {
             continue;
         }
@@ -50,6 +54,9 @@ fn check_pipeline(
             .flatten()
             .map_err(|why| blame("makes a broken program", why))?;
         agree(&expected.outcome, &actual.outcome).map_err(|why| blame("changes the outcome", why))?;
+        if must_fail && actual.outcome.is_ok() {
+            return Err(blame("loses a failure", "a result depends on the value that fails".to_owned()));
+        }
         if pass == Pass::Checks && !names.contains(&Pass::Prune.name()) && expected.outcome != actual.outcome
         {
             let (expected, actual) = (expected.outcome.as_ref().err(), actual.outcome.err());
@@ -63,4 +70,26 @@ fn check_pipeline(
         }
     }
     Ok(())
+}
+
+/// Whether a checked program fails where no pass may take the failing value to be unused.
+fn fails_in_a_result(case: &Case, mut program: Program) -> bool {
+    assert_needed_checks(&mut program.functions.last_mut().expect("there is an entry point").body);
+    let outcome = observe(&program, &case.inputs, STEPS).map(|observed| observed.outcome);
+    matches!(outcome, Ok(Err(failure)) if matches!(failure.fault, Fault::Assertion(_)))
+}
+
+/// Turns into assertions the checks of a body whose results are all needed, and those of each map
+/// or branch that only gives such results.
+fn assert_needed_checks(body: &mut Body) {
+    for stmt in &mut body.stmts {
+        let is_returned = stmt.results.iter().all(|&result| body.results.contains(&result.into()));
+        match &mut stmt.op {
+            Op::Check(check) => check.fault = Fault::Assertion(String::new()),
+            op @ (Op::Map(_) | Op::If { .. }) if is_returned && !stmt.results.is_empty() => {
+                op.for_each_body_mut(assert_needed_checks);
+            }
+            _ => {}
+        }
+    }
 }

@@ -150,6 +150,7 @@ impl Generator {
                 self.map_one(&[copies], |_, _| array.into())
             }
             6 => self.gather(array),
+            7 if self.chance(40) => self.validate(array),
             _ => self.reorder(array),
         };
         self.offer([view]);
@@ -164,6 +165,16 @@ impl Generator {
         self.map_one(&space, |g, indices| {
             let outer = source(g, indices[0]);
             g.index(array, &[&[outer], &indices[1..]].concat())
+        })
+    }
+
+    /// A copy that checks or prints on the way.
+    fn validate(&mut self, array: VarId) -> VarId {
+        let len = self.shape(array)[0];
+        self.rows_of(array, len, |g, index| {
+            g.offer_index(index, len);
+            g.observe();
+            index
         })
     }
 

@@ -224,7 +224,7 @@ impl Generator {
         self.at_some_index(&self.shape(array), |g, indices| g.index(array, indices), |_| default)
     }
 
-    /// An assertion, or a print where it gives few lines.
+    /// An assertion or another check, or a print where it gives few lines.
     pub(super) fn observe(&mut self) -> Option<()> {
         let value = self.any_scalar();
         let shown = self.convert(value, Prim::I64);
@@ -240,7 +240,9 @@ impl Generator {
             let never = self.never(shown);
             self.op(Not, [never])
         };
-        self.builder.check(holds, Fault::Assertion("{} is not allowed".into()), [shown]);
+        let fault =
+            if self.chance(70) { Fault::Assertion("{} is not allowed".into()) } else { Fault::NegativeSize };
+        self.builder.check(holds, fault, [shown]);
         Some(())
     }
 }
