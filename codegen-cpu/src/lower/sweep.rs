@@ -2,7 +2,7 @@
 
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_imp::{Expr, Instr, Query, StoreHint};
-use kenaz_ir::Scalar;
+use kenaz_ir::{Prim, Scalar};
 
 use super::Level;
 use super::nest::{Nest, Range};
@@ -130,8 +130,10 @@ impl<'a> Nest<'_, 'a, '_> {
         visit: &dyn Fn(Expr<'a>),
     ) {
         let b = self.b;
-        self.whole_groups(range, count, lane, &|_| (), &|index| {
-            b.when(b.lt(index, range.end), || visit(index))
+        b.repeat(range.start, range.end, count.into(), |first| {
+            // Comparing the lane's number, and not its index, needs no care for wrapping.
+            let left = b.cast(b.min(b.sub(range.end, first), i64::from(count)), Prim::I32);
+            b.when(b.lt(b.cast(lane, Prim::I32), left), || visit(b.bind(b.add(first, lane))));
         });
     }
 }
