@@ -40,7 +40,7 @@ pub fn mandelbrot(re: Arr1<f32>, im: Arr1<f32>, limit: Val<i32>) -> Arr2<i32> {
             let (.., count) = while_loop(
                 (0.0f32, 0.0f32, 0),
                 |(x, y, count)| (x * x + y * y).le(4.0) & count.lt(limit),
-                |(x, y, count)| (x * x - y * y + re, 2.0 * x * y + im, count + 1),
+                |(x, y, count)| (x * x + (re - y * y), 2.0 * x * y + im, count + 1),
             );
             count
         })
