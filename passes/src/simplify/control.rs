@@ -10,7 +10,7 @@
 
 use kenaz_ir::{Atom, Body, Op, ScalarOp, Stmt, VarId};
 
-use super::walk::{Closed, Scope, Simplifier};
+use super::walk::{Closed, Scope, Simplifier, may_fail};
 
 /// How many statements two branches may hold together if both are to run always.
 const MAX_SPECULATED: usize = 8;
@@ -49,8 +49,9 @@ impl Simplifier {
         }
 
         let choices: Vec<_> = yes.results.iter().copied().zip(no.results.iter().copied()).collect();
+        let may_bypass = !may_fail(&yes) && !may_fail(&no);
         let results = self.emit(Op::If { test, yes, no });
-        let result = |(result, (yes, no))| self.joined(test, result, yes, no);
+        let result = |(result, choices)| self.joined(test, result, choices, may_bypass);
         results.into_iter().zip(choices).map(result).collect()
     }
 
@@ -59,12 +60,12 @@ impl Simplifier {
     }
 
     /// What stands for the `result` of a branch whose sides give `yes` and `no`.
-    fn joined(&mut self, test: Atom, result: Atom, yes: Atom, no: Atom) -> Atom {
+    fn joined(&mut self, test: Atom, result: Atom, (yes, no): (Atom, Atom), may_bypass: bool) -> Atom {
         let shape = self.shape(result);
-        if yes == no {
+        if may_bypass && yes == no {
             return yes;
         }
-        if shape.is_empty() && self.is_visible(yes) && self.is_visible(no) {
+        if may_bypass && shape.is_empty() && self.is_visible(yes) && self.is_visible(no) {
             return self.scalar(ScalarOp::Select, &[test, yes, no]);
         }
         for (size, (yes, no)) in shape.into_iter().zip(self.shape(yes).into_iter().zip(self.shape(no))) {
@@ -87,8 +88,9 @@ impl Simplifier {
         let closed =
             self.step(&state, step, false, |this| this.index_params(&step.params, &[count]), |_, _| {});
         let step = self.hoist(closed, Some(&[count]));
-        let results = self.emit(Op::For { count, init: varying(&state), step });
-        self.last_state(&state, results, false)
+        let may_bypass = !may_fail(&step);
+        let results = self.emit(Op::For { count, init: init.to_vec(), step });
+        last_state(&state, results, may_bypass)
     }
 
     pub(super) fn while_loop(&mut self, old_init: &[Atom], test: &Body, step: &Body) -> Vec<Atom> {
@@ -105,12 +107,18 @@ impl Simplifier {
         };
         let step = self.step(&state, step, true, |_| {}, assume_test);
         let test = self.within(Scope::Loop, |this| {
-            let values = this.state_params(&state, true);
+            let (_, values) = this.state_params(&state, true);
             this.apply(test, &values)
         });
         let (test, step) = (self.hoist(test, None), self.hoist(step, None));
-        let results = self.emit(Op::While { init: varying(&state), test, step });
-        self.last_state(&state, results, true)
+        let may_bypass = !may_fail(&test) && !may_fail(&step);
+        let results = self.emit(Op::While { init: init.to_vec(), test, step });
+        for (part, &result) in state.iter().zip(&results) {
+            if self.guesses_natural(part) {
+                self.facts.assume_le(Atom::size(0), result, 0);
+            }
+        }
+        last_state(&state, results, may_bypass)
     }
 
     fn parts(&self, params: &[VarId], old_init: &[Atom], step: &Body) -> Vec<Part> {
@@ -142,15 +150,17 @@ impl Simplifier {
             let mut wrong = Vec::new();
             let closed = self.within(Scope::Loop, |this| {
                 start(this);
-                let values = this.state_params(state, guess_signs);
+                let (params, values) = this.state_params(state, guess_signs);
                 enter(this, &values);
                 this.bind_all(&olds, &values);
-                let mut next = Vec::new();
-                for ((part, result), natural) in state.iter().zip(this.statements(step)).zip(natural) {
-                    if !part.is_invariant {
-                        wrong.extend(this.resized(part, result));
-                        wrong.extend((natural && !this.facts.proves_natural(result)).then_some(part.old));
-                        next.push(result);
+                let mut next = this.statements(step);
+                for (((part, result), natural), param) in state.iter().zip(&mut next).zip(natural).zip(params)
+                {
+                    if part.is_invariant {
+                        *result = param;
+                    } else {
+                        wrong.extend(this.resized(part, *result));
+                        wrong.extend((natural && !this.facts.proves_natural(*result)).then_some(part.old));
                     }
                 }
                 next
@@ -163,11 +173,11 @@ impl Simplifier {
         unreachable!("a reading with no guess is right")
     }
 
-    /// Adds a parameter for each part that varies, and gives the value of every part.
-    fn state_params(&mut self, state: &[Part], guess_signs: bool) -> Vec<Atom> {
+    /// Adds a parameter for each part. Gives those, and what stands for each part inside the loop.
+    fn state_params(&mut self, state: &[Part], guess_signs: bool) -> (Vec<Atom>, Vec<Atom>) {
         let value = |part: &Part| {
             if part.is_invariant {
-                return part.init;
+                return (self.param_like(part.init), part.init);
             }
             let mut shape = self.given_shape(part.old);
             for (axis, _) in self.guessed_sizes(part) {
@@ -177,9 +187,9 @@ impl Simplifier {
             if guess_signs && self.guesses_natural(part) {
                 self.facts.assume_le(Atom::size(0), param, 0);
             }
-            param
+            (param, param)
         };
-        state.iter().map(value).collect()
+        state.iter().map(value).unzip()
     }
 
     /// The sizes that a part binds and is taken to keep, each with its axis.
@@ -203,23 +213,11 @@ impl Simplifier {
             && part.init.as_int().is_some_and(|first| first >= 0)
             && !self.refuted.contains(&part.old)
     }
-
-    fn last_state(&mut self, state: &[Part], results: Vec<Atom>, guessed_signs: bool) -> Vec<Atom> {
-        let mut results = results.into_iter();
-        let value = |part: &Part| {
-            if part.is_invariant {
-                return part.init;
-            }
-            let result = results.next().expect("each part that varies has a result");
-            if guessed_signs && self.guesses_natural(part) {
-                self.facts.assume_le(Atom::size(0), result, 0);
-            }
-            result
-        };
-        state.iter().map(value).collect()
-    }
 }
 
-fn varying(state: &[Part]) -> Vec<Atom> {
-    state.iter().filter(|part| !part.is_invariant).map(|part| part.init).collect()
+/// An invariant part keeps its place in the state, and is pruned from it once nothing uses its result.
+fn last_state(state: &[Part], results: Vec<Atom>, may_bypass: bool) -> Vec<Atom> {
+    let value =
+        |(part, result): (&Part, Atom)| if may_bypass && part.is_invariant { part.init } else { result };
+    state.iter().zip(results).map(value).collect()
 }

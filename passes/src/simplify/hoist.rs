@@ -32,11 +32,10 @@ pub(super) struct Loop<'a> {
     pub(super) space: Option<&'a [Atom]>,
     /// The index along each axis, then any other parameters.
     pub(super) params: &'a [VarId],
-    /// The statements that stay, so far.
-    kept: Vec<Stmt>,
+    stmts: &'a [Stmt],
     /// What the hoisted results have become.
     moved: Substitution,
-    /// For each result and bound size that is invariant: the positions in `kept` of the views that
+    /// For each result and bound size that is invariant: the positions in `stmts` of the views that
     /// it needs, which are none if it was hoisted.
     invariant: FxHashMap<VarId, Vec<usize>>,
     follows_check: bool,
@@ -46,36 +45,36 @@ pub(super) struct Loop<'a> {
 impl Simplifier {
     /// Emits what can leave a body that runs at every point of `space`, and gives the rest.
     pub(super) fn hoist(&mut self, Closed { mut body, bounds }: Closed, space: Option<&[Atom]>) -> Body {
-        let (kept, moved, invariant) = Default::default();
-        let params = &body.params;
+        let (Body { params, stmts, .. }, (moved, invariant)) = (&body, Default::default());
         let mut from =
-            Loop { space, params, kept, moved, invariant, follows_check: false, follows_effect: false };
+            Loop { space, params, stmts, moved, invariant, follows_check: false, follows_effect: false };
         let mut bounds = bounds.into_iter().peekable();
+        let mut gone = Vec::new();
         let span = self.builder.span;
-        let mut any_moved = false;
-        for (position, stmt) in std::mem::take(&mut body.stmts).into_iter().enumerate() {
+        for (position, stmt) in stmts.iter().enumerate() {
             self.builder.span = stmt.span;
             let tested = bounds.next_if(|&(at, _)| at == position).map(|(_, bounds)| bounds);
-            let left = match &stmt.op {
+            let leaves = match &stmt.op {
                 Op::Check(_) if from.follows_effect => false,
                 Op::Check(check) => {
                     tested.is_some_and(|bounds| self.hoist_bounds(&from, bounds, check))
                         || self.hoist_check(&from, check)
                 }
-                _ => self.hoist_value(&mut from, &stmt),
+                _ => self.hoist_value(&mut from, position),
             };
-            if left {
-                any_moved |= !stmt.results.is_empty();
+            if leaves {
+                gone.push(position);
             } else {
                 from.follows_check |= matches!(stmt.op, Op::Check(_));
                 from.follows_effect |= stmt.op.is_observable(&self.builder.functions);
-                from.kept.push(stmt);
             }
         }
         self.builder.span = span;
-        let Loop { kept, moved, .. } = from;
-        body.stmts = kept;
-        if any_moved {
+        let moved = from.moved;
+        if !gone.is_empty() {
+            let mut positions = 0..;
+            body.stmts
+                .retain(|_| positions.next().is_some_and(|position| gone.binary_search(&position).is_err()));
             moved.apply_to_body(&mut self.builder.vars, &mut body);
         }
         body
@@ -107,21 +106,22 @@ impl Simplifier {
         true
     }
 
-    fn hoist_value(&mut self, from: &mut Loop, stmt: &Stmt) -> bool {
+    fn hoist_value(&mut self, from: &mut Loop, position: usize) -> bool {
+        let stmt = &from.stmts[position];
         let Some(mut views) = self.needed_views(from, stmt) else { return false };
         if stmt.op.is_observable(&self.builder.functions) {
             return false;
         }
         let may_guard = !from.follows_check && !from.follows_effect;
         if self.is_view(stmt) && views.len() < MAX_VIEWS {
-            views.push(from.kept.len());
+            views.push(position);
             stmt.results.iter().for_each(|&result| _ = from.invariant.insert(result, views.clone()));
             return false;
         }
         if views.is_empty() && self.is_safe(&stmt.op) {
             self.stmt(stmt);
         } else if let Some(space) = from.space.filter(|_| may_guard) {
-            let stmts = views.into_iter().map(|view| &from.kept[view]).chain([stmt]).cloned().collect();
+            let stmts = views.into_iter().map(|view| &from.stmts[view]).chain([stmt]).cloned().collect();
             self.guarded(space, stmts);
         } else {
             return false;

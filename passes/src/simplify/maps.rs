@@ -3,7 +3,7 @@
 use kenaz_ir::{Atom, Body, Conflict, Map, Monoid, Op, Prim, Scatter, SegKind, SegOp, Stmt, Type};
 use rustc_hash::FxHashMap;
 
-use super::walk::{Scope, Simplifier};
+use super::walk::{Scope, Simplifier, may_fail};
 
 /// How many statements may run for each element of a row, and not once for the row, so that two maps
 /// become one.
@@ -85,8 +85,12 @@ impl Simplifier {
         firsts.into_iter().map(|first| copies[first].unwrap_or(results[first])).collect()
     }
 
-    /// For each result, the array that it equals, if the map only copies one.
+    /// For each result, the array that it equals, if the map only copies one. See
+    /// Note [Used values keep their checks].
     fn copies(&mut self, map: &Map) -> Vec<Option<Atom>> {
+        if may_fail(&map.body) {
+            return vec![None; map.elements.len()];
+        }
         let mut reads = FxHashMap::default();
         for stmt in &map.body.stmts {
             if let Op::Index { array, indices } = &stmt.op
@@ -147,8 +151,7 @@ impl Simplifier {
     }
 
     fn operand_params(&mut self, neutral: &[Atom]) -> Vec<Atom> {
-        let param = |&part| self.param(self.prim(part), self.shape(part).into_iter().map(Some).collect());
-        neutral.repeat(2).iter().map(param).collect()
+        neutral.repeat(2).into_iter().map(|part| self.param_like(part)).collect()
     }
 
     /// Whether the operator gives the same values, once shared, with its operands swapped. One that

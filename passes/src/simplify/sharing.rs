@@ -8,7 +8,7 @@ use kenaz_ir::{
 };
 use rustc_hash::FxHashMap;
 
-pub(super) type Key = Vec<Token>;
+pub(super) type Key = [Token];
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Token {
@@ -26,21 +26,21 @@ pub(super) enum Token {
     End,
 }
 
-/// Gives `None` for an operation that must not be shared. Two `Unspecified` arrays are apart because
-/// each is a destination of its own.
-pub(super) fn key(op: &Op, vars: &Vars, functions: &[Function]) -> Option<Key> {
-    if matches!(op, Op::Unspecified(_)) || op.is_observable(functions) {
-        return None;
-    }
-    let mut writer = Writer { vars, locals: FxHashMap::default(), key: Vec::new() };
-    writer.op(op);
-    Some(writer.key)
+/// Two `Unspecified` arrays stay apart because each is a destination of its own.
+pub(super) fn may_share(op: &Op, functions: &[Function]) -> bool {
+    !matches!(op, Op::Unspecified(_)) && !op.is_observable(functions)
+}
+
+/// Replaces `key` by that of an operation that [may be shared](may_share).
+pub(super) fn write_key(key: &mut Vec<Token>, op: &Op, vars: &Vars) {
+    key.clear();
+    Writer { vars, locals: FxHashMap::default(), key }.op(op);
 }
 
 struct Writer<'v> {
     vars: &'v Vars,
     locals: FxHashMap<VarId, usize>,
-    key: Key,
+    key: &'v mut Vec<Token>,
 }
 
 impl Writer<'_> {

@@ -7,14 +7,15 @@ use std::mem;
 use std::rc::Rc;
 
 use kenaz_ir::{
-    Atom, Body, Builder, Check, Function, Op, PartMut, Prim, Program, ScalarOp, Stmt, Type, VarId, Vars,
+    Atom, Body, Builder, Check, Function, Op, PartMut, Prim, Program, ScalarOp, SegKind, Stmt, Type, VarId,
+    Vars,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrays::Origin;
 use super::bounds::Bounds;
-use super::facts::{Expr, Facts, Interval, Mark};
-use super::sharing::{self, Key};
+use super::facts::{Expr, Facts, Mark};
+use super::sharing::{self, Key, Token};
 
 /// Simplifies each statement once, and leaves what that makes dead.
 pub(super) fn rebuild(Program { stage, vars, functions }: Program) -> Program {
@@ -27,6 +28,22 @@ pub(super) fn rebuild(Program { stage, vars, functions }: Program) -> Program {
         simplifier.builder.functions.push(Function { body, ..function });
     }
     simplifier.builder.finish(stage)
+}
+
+/// Whether a body may report a failure.
+///
+/// Note [Used values keep their checks]
+///
+/// A statement whose results are unused goes, and takes its checks along. So while a body may fail, no
+/// result of its statement is replaced by an equal value from outside: a map that validates its input
+/// and gives it back would vanish, though its result is used.
+pub(super) fn may_fail(body: &Body) -> bool {
+    let mut fails = |op: &Op| match op {
+        Op::Check(_) | Op::Call { .. } | Op::ReduceSegments { .. } => true,
+        Op::Seg(seg) => matches!(seg.kind, SegKind::RedSegments { .. }),
+        _ => false,
+    };
+    body.stmts.iter().any(|stmt| stmt.op.any(&mut fails))
 }
 
 pub(super) struct Simplifier {
@@ -47,6 +64,8 @@ pub(super) struct Simplifier {
     scalars: FxHashMap<Expr, VarId>,
     /// The other operations in scope that may be shared.
     shared: FxHashMap<Rc<Key>, Vec<VarId>>,
+    /// Room for the key of one operation.
+    key: Vec<Token>,
 }
 
 /// How often a body runs for each run of the one around it.
@@ -81,8 +100,8 @@ impl Simplifier {
         let mut builder = Builder::new();
         let facts = Facts::new(vars.len());
         builder.vars = vars;
-        let (origins, refuted, renamed, depths, open, scalars, shared) = Default::default();
-        Self { builder, facts, origins, refuted, renamed, depths, open, scalars, shared }
+        let (origins, refuted, renamed, depths, open, scalars, shared, key) = Default::default();
+        Self { builder, facts, origins, refuted, renamed, depths, open, scalars, shared, key }
     }
 
     /// The body that `fill` builds. What is learnt inside is forgotten at its end.
@@ -102,6 +121,7 @@ impl Simplifier {
 
     /// Reads the statements of a body whose parameters are bound, and gives its results.
     pub(super) fn statements(&mut self, body: &Body) -> Vec<Atom> {
+        self.open.last_mut().expect("a body is open").built.body.stmts.reserve(body.stmts.len());
         body.stmts.iter().for_each(|stmt| self.stmt(stmt));
         self.atoms(&body.results)
     }
@@ -192,15 +212,19 @@ impl Simplifier {
 
     /// Emits an operation whose parts are all new, unless an equal one is in scope.
     pub(super) fn emit(&mut self, op: Op) -> Vec<Atom> {
-        let key = sharing::key(&op, &self.builder.vars, &self.builder.functions);
-        if let Some(results) = key.as_ref().and_then(|key| self.shared.get(key)) {
-            return results.iter().map(|&result| self.facts.canonical(result.into())).collect();
+        let may_share = sharing::may_share(&op, &self.builder.functions);
+        if may_share {
+            sharing::write_key(&mut self.key, &op, &self.builder.vars);
+            if let Some(results) = self.shared.get(&self.key[..]) {
+                return results.iter().map(|&result| self.facts.canonical(result.into())).collect();
+            }
         }
         let depth = if matches!(op, Op::Constant(_)) { 0 } else { self.depth() };
         let stmt = self.builder.stmt(op);
         stmt.results.iter().for_each(|&result| self.introduce(result, depth));
         self.learn_from(&stmt);
-        if let Some(key) = key.map(Rc::new) {
+        if may_share {
+            let key: Rc<Key> = self.key.drain(..).collect();
             self.open[depth].shared.push(Rc::clone(&key));
             self.shared.insert(key, stmt.results.clone());
         }
@@ -256,6 +280,11 @@ impl Simplifier {
         param.into()
     }
 
+    /// Adds a parameter with the type of a new value.
+    pub(super) fn param_like(&mut self, value: Atom) -> Atom {
+        self.param(self.prim(value), self.shape(value).into_iter().map(Some).collect())
+    }
+
     /// Adds a parameter like each of `old`, and binds that to it.
     pub(super) fn params(&mut self, old: &[VarId]) {
         for &old in old {
@@ -279,7 +308,7 @@ impl Simplifier {
             if self.builder.vars.binder(size) == Some(var) {
                 self.declare(size, depth, None);
             }
-            if !Interval::new(0, i128::MAX).contains(self.facts.range(size.into())) {
+            if self.facts.range(size.into()).least < 0 {
                 self.facts.assume_le(Atom::size(0), size.into(), 0);
             }
         }
