@@ -50,3 +50,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/calling.md")]
 struct CallingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/language.md")]
+struct LanguageManual;

@@ -5,7 +5,7 @@ use kenaz::Error;
 use kenaz::prelude::*;
 use ndarray::{Array2, array};
 
-use crate::support::{cpu, on_every_target};
+use crate::support::{Outcome, cpu, on_every_target, on_native_targets};
 
 type Range = (Val<i32>, Val<i32>);
 const EMPTY: (i32, i32) = (-1, -1);
@@ -29,31 +29,44 @@ fn a_reduction_inside_a_map_keeps_its_order() {
     });
 }
 
+fn scan_ranges(target: &Target, lengths: impl Iterator<Item = i32>) -> Outcome {
+    let f = compile_for(target, |xs: Arr1<i32>| {
+        (xs.zip(xs).scan(EMPTY, join).unzip(), xs.zip(xs).scan_right(EMPTY, join).unzip())
+    })?;
+    for n in lengths {
+        let xs = Vec::from_iter(0..n);
+        let (from_left, from_right) = f.call(&xs)?;
+        assert!(from_left.0.iter().all(|&first| first == 0) && *from_left.1 == xs, "length {n}");
+        assert!(*from_right.0 == xs && from_right.1.iter().all(|&last| last == n - 1), "length {n}");
+    }
+    Ok(())
+}
+
+fn sum_ones(target: &Target, lengths: impl Iterator<Item = usize>) -> Outcome {
+    let f = compile_for(target, |xs: Arr1<f32>| xs.sum())?;
+    for n in lengths {
+        assert_eq!(f.call(&vec![1.0; n])?, n as f32);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_scan_crosses_block_boundaries() {
-    on_every_target(|target| {
-        let f = compile_for(target, |xs: Arr1<i32>| {
-            (xs.zip(xs).scan(EMPTY, join).unzip(), xs.zip(xs).scan_right(EMPTY, join).unzip())
-        })?;
-        for n in (1..1100).chain([100_003; 2]) {
-            let xs = Vec::from_iter(0..n);
-            let (from_left, from_right) = f.call(&xs)?;
-            assert!(from_left.0.iter().all(|&first| first == 0) && *from_left.1 == xs, "length {n}");
-            assert!(*from_right.0 == xs && from_right.1.iter().all(|&last| last == n - 1), "length {n}");
-        }
-        Ok(())
-    });
+    on_every_target(|target| scan_ranges(target, (1..1100).step_by(157)));
+    on_native_targets(|target| scan_ranges(target, (1..1100).chain([300_007; 3])));
 }
 
 #[test]
 fn a_reduction_has_a_partly_filled_last_block() {
-    on_every_target(|target| {
-        let f = compile_for(target, |xs: Arr1<f32>| xs.sum())?;
-        for n in 0..1100 {
-            assert_eq!(f.call(&vec![1.0; n])?, n as f32);
-        }
-        Ok(())
-    });
+    on_every_target(|target| sum_ones(target, (0..1100).step_by(157)));
+    on_native_targets(|target| sum_ones(target, 0..1100));
+}
+
+#[test]
+#[ignore = "the interpreter has no blocks, and takes a minute over this"]
+fn the_interpreter_scans_and_sums_every_length() {
+    on_every_target(|target| scan_ranges(target, (1..1100).chain([300_007])));
+    on_every_target(|target| sum_ones(target, 0..1100));
 }
 
 #[test]
@@ -215,7 +228,7 @@ fn sharing_is_kept() {
     });
 }
 
-fn count_up(target: &Target, steps: i32) -> Result<(), Error> {
+fn count_up(target: &Target, steps: i32) -> Outcome {
     let looped = compile_for(target, |xs: Arr1<i32>, steps: Val<i32>| for_loop(steps, xs, |_, xs| xs + 1))?;
     assert_eq!(*looped.call(&[0; 1000], steps)?, [steps; 1000]);
     let step = compile_for(target, |xs: Arr1<i32>| xs + 1)?;
@@ -236,7 +249,7 @@ fn a_loop_takes_a_thousand_steps() {
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "takes a million steps; run it with --test-threads=1"]
-fn memory_does_not_grow_in_a_loop() -> Result<(), Error> {
+fn memory_does_not_grow_in_a_loop() -> Outcome {
     let peak_kib = || {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
@@ -251,7 +264,7 @@ fn memory_does_not_grow_in_a_loop() -> Result<(), Error> {
 
 #[test]
 #[ignore = "needs 2 GiB"]
-fn positions_beyond_32_bits_do_not_wrap() -> Result<(), Error> {
+fn positions_beyond_32_bits_do_not_wrap() -> Outcome {
     let byte = |position: Val<i64>| (position % 251).cast::<u8>();
     let vector = compile_for(&cpu(), |n: Val<i64>| generate(n, byte))?;
     assert_eq!(vector.call((1 << 31) + 8)?.last(), Some(&194));

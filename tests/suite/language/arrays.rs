@@ -1,7 +1,7 @@
 use kenaz::prelude::*;
 use ndarray::{Array2, Array3, array};
 
-use super::{LENGTHS, SHAPES, cube, fails, matrix, numbers};
+use super::{LENGTHS, SHAPES, at_two_scales, cube, fails, matrix, numbers};
 use crate::support::on_every_target;
 
 #[test]
@@ -53,11 +53,11 @@ fn elements_are_read_by_any_integer() {
     on_every_target(|target| {
         let f = compile_for(target, |m: Arr2<i32>, i: Val<i8>, j: Val<u64>| {
             let guarded = (m.get_or(i, m.at(0usize)), m.at(0).get_or(j, -1));
-            (guarded, cond(i.lt(9), || m.at(i).at(j) - m.at_nd([i.cast::<u64>(), j]), || 1))
+            (guarded, cond(i.lt(9), || m.at(i).at(j) + m.at_nd([i.cast::<u64>(), j]), || 1))
         })?;
         let m = array![[1, 2, 3], [4, 5, 6]];
-        let ((row, element), difference) = f.call(&m, 1, 2)?;
-        assert_eq!((&*row, element, difference), (&[4, 5, 6][..], 3, 0));
+        let ((row, element), twice) = f.call(&m, 1, 2)?;
+        assert_eq!((&*row, element, twice), (&[4, 5, 6][..], 3, 12));
         for beyond in [3, 1 << 32, 1 << 63, u64::MAX] {
             let ((row, element), _) = f.call(&m, 9, beyond)?;
             assert_eq!((&*row, element), (&[1, 2, 3][..], -1));
@@ -151,7 +151,7 @@ fn rows_have_one_shape() {
 
 #[test]
 fn filters_keep_the_order() {
-    on_every_target(|target| {
+    at_two_scales(|target, long| {
         let f = compile_for(target, |xs: Arr1<i32>, limit: Val<i32>| {
             let (indices, _) = xs.enumerate().filter(|(_, x)| x.lt(limit)).unzip();
             (
@@ -161,7 +161,7 @@ fn filters_keep_the_order() {
             )
         })?;
         for (len, limit) in
-            LENGTHS.into_iter().chain([40_001]).flat_map(|len| [(len, -99), (len, 3), (len, 99)])
+            LENGTHS.into_iter().chain([long]).flat_map(|len| [(len, -99), (len, 3), (len, 99)])
         {
             let xs = numbers(len);
             let ((low, high), indices, sum) = f.call(&xs, limit)?;

@@ -167,3 +167,26 @@ fn a_debug_print_writes_a_line_each_time_it_runs() {
         );
     }
 }
+
+/// In each case the body only passes on a value from outside, once a check has let it through.
+#[test]
+fn checks_in_used_values_survive() {
+    on_every_target(|target| {
+        let f = compile_for(target, |k: Val<i64>, xs: Arr1<i64>, end: Val<i64>| {
+            let position = |i| flat_index([end], [i]);
+            let cases: [&dyn Fn() -> Val<i64>; _] = [
+                &|| xs.map(position).sum(),
+                &|| xs.map(|_| position(k)).sum(),
+                &|| cond(xs.is_empty(), || 0i64, || position(k)),
+                &|| for_loop(xs.len(), k, |_, i| position(i)),
+                &|| while_loop((k, 0), |(_, n)| n.lt(2), |(i, n)| (position(i), n + 1)).0,
+            ];
+            switch(k, &cases, || 0)
+        })?;
+        for (k, want) in (0..).zip([3, 2, 2, 3, 4]) {
+            fails(f.call(k, &[1, 2], 0), "out of range for length 0");
+            assert_eq!(f.call(k, &[1, 2], 9)?, want);
+        }
+        Ok(())
+    });
+}

@@ -2,7 +2,8 @@ use kenaz::prelude::*;
 use ndarray::{Array2, Array3, Axis, array};
 
 use super::{
-    IDENTITY, LENGTHS, SHAPES, affine_maps, compose, composed, cube, fails, matrix, numbers, scans_on_host,
+    IDENTITY, LENGTHS, SHAPES, affine_maps, at_two_scales, compose, composed, cube, fails, matrix, numbers,
+    scans_on_host,
 };
 use crate::support::on_every_target;
 
@@ -37,7 +38,7 @@ fn folds_and_scans_keep_the_order_of_operands() {
 
 #[test]
 fn named_folds_match_rust() {
-    on_every_target(|target| {
+    at_two_scales(|target, long| {
         let f = compile_for(target, |xs: Arr1<i32>| {
             let xors =
                 [xs.reduce_commutative(0, |a, b| a ^ b), xs.pad(1, 0, 0).reduce1_commutative(|a, b| a ^ b)];
@@ -45,7 +46,7 @@ fn named_folds_match_rust() {
         })?;
         let extremes =
             compile_for(target, |xs: Arr1<i32>| (xs.minimum(), xs.maximum(), xs.argmin(), xs.argmax()))?;
-        for len in LENGTHS.into_iter().chain([50_001]) {
+        for len in LENGTHS.into_iter().chain([long]) {
             let xs = numbers(len);
             let product = xs.iter().fold(1i32, |product, x| product.wrapping_mul(x | 1));
             let xor = xs.iter().fold(0, |a, b| a ^ b);

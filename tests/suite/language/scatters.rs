@@ -1,7 +1,7 @@
 use kenaz::prelude::*;
 use ndarray::{Array2, array, s};
 
-use super::{LENGTHS, SHAPES, fails, matrix, numbers};
+use super::{LENGTHS, SHAPES, at_two_scales, fails, matrix, numbers};
 use crate::support::on_every_target;
 
 #[test]
@@ -76,12 +76,12 @@ fn scatters_drop_what_is_out_of_range() {
 
 #[test]
 fn one_writer_wins_the_whole_element() {
-    on_every_target(|target| {
+    at_two_scales(|target, long| {
         let f = compile_for(target, |n: Val<i64>| {
             let values = generate(n, |i| (i, replicate(3, i.cast::<i32>())));
             replicate(5, (-1i64, replicate(3, -1))).scatter(iota(n) % 5, values).unzip()
         })?;
-        let (winners, rows) = f.call(40_000)?;
+        let (winners, rows) = f.call(long as i64)?;
         for (bin, (&winner, row)) in (0..).zip(winners.iter().zip(rows.chunks(3))) {
             assert_eq!((winner % 5, row), (bin, &[winner as i32; 3][..]));
         }
@@ -110,7 +110,7 @@ fn an_unspecified_array_takes_a_scatter() {
 
 #[test]
 fn values_fold_into_their_bins() {
-    on_every_target(|target| {
+    at_two_scales(|target, long| {
         let f = compile_for(target, |xs: Arr1<i32>| {
             let add = |a, b| a + b;
             let even_only = xs.map(|x| select((x & 1).eq(0), x.cast::<i64>(), NOWHERE));
@@ -125,7 +125,7 @@ fn values_fold_into_their_bins() {
                 }),
             )
         })?;
-        for len in LENGTHS.into_iter().chain([20_001]) {
+        for len in LENGTHS.into_iter().chain([long]) {
             let xs = numbers(len);
             let (even, grid, rows, nested) = f.call(&xs)?;
             let those = |test: &dyn Fn(i32) -> bool| Vec::from_iter(xs.iter().copied().filter(|&x| test(x)));
