@@ -278,20 +278,21 @@ impl Unit {
 
     /// The one place that chooses between the gather instruction and scalar loads.
     ///
-    /// On the cores that stop at AVX2 the instruction is no faster than loads and inserts, so it
-    /// serves only to spare a branch for each lane of a mask.
+    /// For eight lanes or more, the instruction keeps more cache misses in flight than loads and
+    /// inserts do. For fewer it serves only to spare a branch for each lane of a mask.
     fn x86_gather(&mut self, instance: Instance, register: Register) -> Option<Native> {
         let Register { ty, letter, mode, .. } = register;
         let (index, is_masked) = (self.register(instance.params[1])?, instance.params.len() == 3);
         let bits = register.bits.max(index.bits);
-        if ty.lane().bits() < 32 || (bits < 512 && !is_masked) {
+        if ty.lane().bits() < 32 || (ty.lanes() < 8 && !is_masked) {
             return None;
         }
         let (name, ints, scale) = (self.ty(ty), self.ty(ty.mask()), ty.lane().bytes());
         let mask = match (bits, is_masked) {
             (512, true) => self.summary(VectorOp::Bits, ty, "c"),
             (512, false) => "-1".into(),
-            _ => "c".into(),
+            (_, true) => "c".into(),
+            (_, false) => format!("~({ints}){{0}}"),
         };
         let call = |builtin: String| {
             format!(

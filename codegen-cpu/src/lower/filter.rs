@@ -22,7 +22,7 @@ impl<'a> Nest<'_, 'a, '_> {
         self.for_each_chunk(self.total, len, |_, range| {
             let buffers = self.buffers(elements, b.add(capacity, self.group()));
             let kept = b.declare(0);
-            self.sweep(range, &|index| {
+            self.sweep_with(range, &|first| self.read_ahead(first, self.group()), &|index| {
                 let values = self.element(&[index]);
                 let (keep, values) = (values[0].scalar(), &values[1..]);
                 if self.lanes.is_some() {
@@ -49,9 +49,7 @@ impl<'a> Nest<'_, 'a, '_> {
             });
             let offset = b.bind(offset);
             let places: Vec<_> = outputs.iter().map(|output| output.starting_at(b, offset)).collect();
-            let next = b.bind(b.add(range.start, self.stride_of_workers(len)));
-            let prefetch = |first| self.prefetch(b.add(next, b.mul(first, 2)), 2 * self.group());
-            self.sweep_into(Range::new(b, 0, kept), &places, streaming, &prefetch, &|index, _| {
+            self.sweep_into(Range::new(b, 0, kept), &places, streaming, &|index, _| {
                 self.read(&buffers, index)
             });
             self.fence(streaming);

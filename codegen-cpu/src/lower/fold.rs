@@ -109,7 +109,12 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     /// Folds the values of all lanes, in their order, into one that they share.
-    fn fold_lanes(&self, monoids: &[Monoid], count: u16, mut values: Vec<Operand<'a>>) -> Vec<Operand<'a>> {
+    pub(super) fn fold_lanes(
+        &self,
+        monoids: &[Monoid],
+        count: u16,
+        mut values: Vec<Operand<'a>>,
+    ) -> Vec<Operand<'a>> {
         let mut distances: Vec<_> = (0..count.ilog2()).map(|level| 1 << level).collect();
         // Far partners first halves the live registers at each step.
         if commute(monoids) {

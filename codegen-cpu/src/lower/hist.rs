@@ -8,6 +8,7 @@ use kenaz_ir::{Monoid, Prim, Scatter, Type};
 
 use super::Level;
 use super::nest::{Nest, Range, operands};
+use super::plan;
 
 /// How many elements are computed in lanes before they are folded in one by one.
 const STAGE_LEN: i64 = 256;
@@ -15,6 +16,8 @@ const STAGE_LEN: i64 = 256;
 const ELEMENTS_PER_BIN: i64 = 2;
 /// A body of more statements than this is worth computing in lanes.
 const SMALL_BODY: usize = 6;
+/// How many elements of a smaller body share the cost of the loop.
+const UNROLL: i64 = 16;
 
 impl<'a> Nest<'_, 'a, '_> {
     /// Threads write straight to the destination. Where two meet, each scalar comes from one of them.
@@ -104,11 +107,21 @@ impl<'a> Nest<'_, 'a, '_> {
             self.at_bin(dest, values, depth, |bin, values| self.fold_at(table, bin, monoid, values));
         };
         let mut size = 0;
-        self.op.body.for_each_stmt(&mut |_| size += 1);
+        plan::for_each_body(self.op, |body| body.for_each_stmt(&mut |_| size += 1));
         self.for_each_row(range, |outer, _, columns| {
             let element = |column| self.element(&[outer, &[column]].concat());
-            if self.lanes.is_none() || size <= SMALL_BODY {
-                return self.cx.repeat(columns.start, columns.end, |column| deliver(&element(column)));
+            let one_by_one = |range: Range<'a>| {
+                self.cx.repeat(range.start, range.end, |column| deliver(&element(column)));
+            };
+            if self.lanes.is_none() || size <= SMALL_BODY && self.level != Level::Host {
+                return one_by_one(columns);
+            } else if size <= SMALL_BODY {
+                let (groups, tail) = self.split(columns, UNROLL as u16);
+                b.repeat(groups.start, groups.end, UNROLL, |first| {
+                    self.read_ahead(first, UNROLL);
+                    (0..UNROLL).for_each(|step| deliver(&element(b.bind(b.add(first, step)))));
+                });
+                return one_by_one(tail);
             }
             // Lanes that meet in a bin would lose an update, so they only prepare the elements.
             let types: &[Type] = &self.op.elements;

@@ -7,10 +7,9 @@ use super::nest::{Nest, Range, operands, scalars};
 use super::plan::{self, Lanes};
 use super::sweep::LINE_BYTES;
 
-/// The extent of a tile along the axis that the input is contiguous in.
-const TILE_ROWS: i64 = 512;
-/// The bytes of a tile's widest output along the last axis.
-const TILE_ROW_BYTES: i64 = 256;
+/// The extent of a tile along the axis that the input is contiguous in. Along the other it is one
+/// cache line of output.
+const TILE_ROWS: i64 = 4096;
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn map(&self) -> Vec<Operand<'a>> {
@@ -33,7 +32,7 @@ impl<'a> Nest<'_, 'a, '_> {
     fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
         self.for_each_row(range, |outer, origin, columns| {
             let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(self.b, origin)).collect();
-            self.sweep_into(columns, &rows, streaming, &|_| (), &|column, places| {
+            self.sweep_into(columns, &rows, streaming, &|column, places| {
                 self.cx.apply_into(&self.op.body, &scalars(&[outer, &[column]].concat()), places)
             });
         });
@@ -46,11 +45,11 @@ impl<'a> Nest<'_, 'a, '_> {
         let [ref outer @ .., height, width] = self.space[..] else {
             unreachable!("a transposed map has two axes")
         };
-        let widest =
-            outputs.iter().map(|output| output.prim().bytes() as i64).max().expect("there is an output");
-        let tile_width = TILE_ROW_BYTES / widest;
+        let narrowest = outputs.iter().map(|output| output.prim().bytes() as i64).min();
+        let tile_width = LINE_BYTES / narrowest.expect("there is an output");
         // The padding spreads a buffer's rows over the sets of the cache.
-        let pitch = TILE_ROWS + LINE_BYTES / widest;
+        let pitch =
+            b.bind(b.mul(b.or(b.div_ceil(b.bind(b.min(height, TILE_ROWS)), tile_width), 1), tile_width));
         let tiles =
             [outer, &[b.bind(b.div_ceil(height, TILE_ROWS)), b.bind(b.div_ceil(width, tile_width))]].concat();
         self.for_each_thread(b.product(&tiles), |tile| {
@@ -59,7 +58,7 @@ impl<'a> Nest<'_, 'a, '_> {
             };
             let (rows, columns) =
                 (self.chunk(height, TILE_ROWS.into(), down), self.chunk(width, tile_width.into(), across));
-            let buffers = self.buffers(&self.op.elements, (tile_width * pitch).into());
+            let buffers = self.buffers(&self.op.elements, b.mul(pitch, tile_width));
             let in_buffer =
                 |row, column| b.add(b.mul(b.sub(column, columns.start), pitch), b.sub(row, rows.start));
             b.repeat(columns.start, columns.end, 1, |column| {

@@ -14,7 +14,7 @@ const PARALLEL_WORK: i64 = 1 << 20;
 /// Enough chunks to balance a large machine, and few enough for a table on the stack.
 pub(super) const MOST_CHUNKS: i64 = 512;
 /// The buffers of a chunk that is passed over twice. They stay in the second-level cache.
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// The indices from `start` up to `end`, which is not below it.
 #[derive(Clone, Copy)]
@@ -122,7 +122,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// Where it can, the bound is a constant, so that an enclosing loop reuses them.
     pub(super) fn buffered_chunk_len(&self, elements: &[Type]) -> (Expr<'a>, Expr<'a>) {
         let (b, quantum) = (self.b, self.group());
-        let by_work = b.mul(b.div_ceil(b.bind(b.div_ceil(CHUNK_WORK * 2, self.work)), quantum), quantum);
+        let by_work = b.mul(b.div_ceil(b.bind(b.div_ceil(CHUNK_WORK * 4, self.work)), quantum), quantum);
         if elements.iter().any(Type::is_array) {
             let len = b.bind(by_work);
             return (len, b.bind(b.min(len, self.total)));

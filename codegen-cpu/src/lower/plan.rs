@@ -62,7 +62,9 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
                 _ => prims.extend(scalars.filter(|&prim| prim != Prim::I64)),
             }
             match &stmt.op {
-                Op::For { init, .. } | Op::While { init, .. } => carried = carried.max(init.len() as u32),
+                Op::For { init, .. } => carried = carried.max(init.len() as u32),
+                // Each vector also has a mask, and a result for the lanes that have left.
+                Op::While { init, .. } => carried = carried.max(init.len() as u32 + 2),
                 Op::Seg(_) => carried = carried.max(stmt.results.len() as u32),
                 _ => {}
             }
@@ -72,12 +74,11 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
     widest = numbers.map(|prim| prim.bits()).max().map_or(32, |bits| bits.max(widest));
     let folded: u32 = op.kind.monoids().iter().map(|monoid| monoid.neutral.len() as u32).sum();
 
-    // A loop waits on its own state, so several vectors at once pay as long as that fits the
-    // registers. Straight code overlaps with its next iteration anyway, unless it is short.
+    // Several vectors at once hide latency, as long as the state of a loop fits the registers. Very
+    // long code has enough to overlap within one vector, and is slow to compile.
     let wanted = match size {
-        _ if carried > 0 => 4,
-        ..=40 => 4,
-        41..=400 => 2,
+        ..=400 => 4,
+        401..=1000 => 2,
         _ => 1,
     };
     let affordable = (target.vector_registers() * 3 / 4 / (carried + folded).max(1)).max(1);

@@ -33,9 +33,9 @@ impl<'a> Nest<'_, 'a, '_> {
 
         self.for_each_chunk(self.total, len, |_, steps| {
             let mirrored = |position| b.sub(self.total, position);
-            let (range, onward) = match kind.direction {
-                Direction::FromLeft => (steps, 1),
-                Direction::FromRight => (Range::new(b, mirrored(steps.end), mirrored(steps.start)), -1),
+            let range = match kind.direction {
+                Direction::FromLeft => steps,
+                Direction::FromRight => Range::new(b, mirrored(steps.end), mirrored(steps.start)),
             };
             let buffers = self.buffers(&self.op.elements, b.add(capacity, 1));
             let (folds, passed) = buffers.split_at(parts);
@@ -58,9 +58,7 @@ impl<'a> Nest<'_, 'a, '_> {
             });
             let before = self.finish(before);
 
-            let ahead = b.bind(b.mul(self.stride_of_workers(len), onward));
-            let prefetch = |first| self.prefetch(b.add(first, ahead), self.group());
-            self.sweep_into(range, &outputs, streaming, &prefetch, &|index, places| {
+            self.sweep_into(range, &outputs, streaming, &|index, places| {
                 let local = b.bind(b.sub(index, range.start));
                 let fold = scanner.then(&before, &self.read(folds, b.add(local, read_at)));
                 let args = [vec![index.into()], fold.clone(), self.read(passed, local)].concat();
@@ -117,7 +115,12 @@ impl<'a> Scanner<'_, '_, 'a, '_> {
             nest.in_lanes(count, |lane| {
                 // Each lane holds a copy, which spares a trip through a scalar register.
                 let shared = nest.accumulator(&neutral);
-                nest.whole_groups(groups, count, lane, &|_| (), &|step| {
+                let read_ahead = |step| {
+                    if self.direction == Direction::FromLeft {
+                        nest.read_ahead(b.add(range.start, step), count.into());
+                    }
+                };
+                nest.whole_groups(groups, count, lane, &read_ahead, &|step| {
                     let (local, values) = element(step);
                     let values = self.scan_lanes(count, values, &neutral);
                     nest.write(folds, local, &self.then(&nest.current(&shared), &values));

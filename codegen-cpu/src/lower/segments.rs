@@ -7,11 +7,13 @@
 
 use std::slice;
 
-use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::{Expr, Query};
 use kenaz_ir::{Fault, Monoid, Prim, Type, VarId};
 
-use super::nest::{Nest, Range, operands};
+use super::Level;
+use super::nest::{Nest, Range, operands, scalars};
+use super::sweep::LINE_BYTES;
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce_segments(&self, offsets: VarId, monoid: &Monoid) -> Vec<Operand<'a>> {
@@ -28,9 +30,10 @@ impl<'a> Nest<'_, 'a, '_> {
 
         self.for_each_thread(chunks, |number| {
             let range = self.chunk(self.total, len, number);
-            let buffers = self.buffers(elements, capacity);
+            let buffers = self.buffers(elements, b.add(capacity, self.group()));
             let local = Range::new(b, 0, range.len(b));
-            self.sweep(local, &|slot| {
+            let read_ahead = |slot| self.read_ahead(b.add(range.start, slot), self.group());
+            self.sweep_with(local, &read_ahead, &|slot| {
                 self.write(&buffers, slot, &self.element(&[b.bind(b.add(range.start, slot))]))
             });
 
@@ -40,10 +43,18 @@ impl<'a> Nest<'_, 'a, '_> {
                 b.bind(b.min(b.max(b.sub(self.offset(offsets, segment), range.start), 0), local.end))
             };
             let earlier = b.bind(b.sub(first, 1));
+            let upcoming = b.bind(b.add(range.start, b.mul(len, Expr::Query(Query::Workers))));
             b.store(piece_owners.memory, number, -1);
             self.cx.repeat(b.max(earlier, 0), end, |segment| {
                 let slots = Range { start: slot_of(segment), end: slot_of(b.add(segment, 1)) };
-                let fold = self.fold(monoid, slots, &|slot| self.read(&buffers, slot));
+                // Folding leaves the memory idle, so each segment fetches a line of a chunk to come.
+                if self.level == Level::Host {
+                    self.prefetch(
+                        b.add(upcoming, b.min(b.mul(b.sub(segment, earlier), LINE_BYTES / 4), len)),
+                        1,
+                    );
+                }
+                let fold = self.fold_slots(monoid, &buffers, slots);
                 let set_aside = || {
                     b.store(piece_owners.memory, number, b.select(b.lt(slots.start, slots.end), segment, -1));
                     self.write(&pieces, number, &fold);
@@ -59,6 +70,29 @@ impl<'a> Nest<'_, 'a, '_> {
         });
         self.release(&[pieces, vec![piece_owners]].concat());
         operands(&outputs)
+    }
+
+    /// Folds part of some buffers that have a group of slots to spare at their end.
+    fn fold_slots(&self, monoid: &[Monoid], buffers: &[Array<'a>], slots: Range<'a>) -> Vec<Operand<'a>> {
+        let b = self.b;
+        let Some(lanes) = self.lanes.filter(|_| monoid[0].commutative) else {
+            return self.fold(monoid, slots, &|slot| self.read(buffers, slot));
+        };
+        // No branch depends on a length of up to one group, since it would often be mispredicted.
+        let neutral = self.neutral(monoid);
+        let total = self.accumulator(&neutral);
+        self.in_lanes(lanes.group, |lane| {
+            let own = self.accumulator(&neutral);
+            b.repeat(slots.start, b.max(slots.end, b.add(slots.start, 1)), lanes.group.into(), |first| {
+                let is_inside = self.is_before(slots.end, first, lane);
+                let values = self.read(buffers, b.add(first, lane)).into_iter().zip(&neutral);
+                let values = values
+                    .map(|(value, neutral)| b.bind(b.select(is_inside, value.scalar(), neutral.scalar())));
+                self.absorb(&own, monoid, &scalars(&values.collect::<Vec<_>>()));
+            });
+            self.replace(&total, &self.fold_lanes(monoid, lanes.group, self.finish(own)));
+        });
+        self.finish(total)
     }
 
     fn check_offsets(&self, offsets: Array<'a>) {

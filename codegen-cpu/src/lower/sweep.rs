@@ -9,6 +9,8 @@ use super::nest::{Nest, Range};
 use super::plan;
 
 pub(super) const LINE_BYTES: i64 = 64;
+/// In elements.
+const READ_AHEAD: i64 = 512;
 
 /// Emits the values for an index. It may build those that are arrays in the given rows.
 pub(super) type Values<'f, 'a> = &'f dyn Fn(Expr<'a>, Vec<Option<Array<'a>>>) -> Vec<Operand<'a>>;
@@ -19,9 +21,13 @@ pub(super) type Aside<'f, 'a> = &'f dyn Fn(Expr<'a>);
 impl<'a> Nest<'_, 'a, '_> {
     /// Runs `visit` at each index. The order is increasing, and lanes act in their own order.
     pub(super) fn sweep(&self, range: Range<'a>, visit: &dyn Fn(Expr<'a>)) {
+        self.sweep_with(range, &|_| (), visit);
+    }
+
+    pub(super) fn sweep_with(&self, range: Range<'a>, aside: Aside<'_, 'a>, visit: &dyn Fn(Expr<'a>)) {
         let Some(lanes) = self.lanes else { return self.cx.repeat(range.start, range.end, visit) };
         let (groups, tail) = self.split(range, lanes.group);
-        self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, &|_| (), visit));
+        self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, aside, visit));
         self.in_lanes(lanes.register, |lane| self.masked_groups(tail, lanes.register, lane, visit));
     }
 
@@ -31,7 +37,6 @@ impl<'a> Nest<'_, 'a, '_> {
         range: Range<'a>,
         outputs: &[Array<'a>],
         streaming: Expr<'a>,
-        aside: Aside<'_, 'a>,
         values: Values<'_, 'a>,
     ) {
         let b = self.b;
@@ -52,7 +57,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let streaming = b.bind(b.and(streaming, b.all(aligned)));
         let (groups, tail) = self.split(Range { start: head.end, end: range.end }, lanes.group);
         self.in_lanes(lanes.group, |lane| {
-            self.whole_groups(groups, lanes.group, lane, aside, &|index| {
+            self.whole_groups(groups, lanes.group, lane, &|_| (), &|index| {
                 let values = values(index, Vec::new());
                 let store = |hint| {
                     for (output, value) in outputs.iter().zip(&values) {
@@ -94,9 +99,12 @@ impl<'a> Nest<'_, 'a, '_> {
         }
     }
 
-    /// The distance from a chunk to the one that its worker is likely to take next.
-    pub(super) fn stride_of_workers(&self, chunk_len: Expr<'a>) -> Expr<'a> {
-        self.b.bind(self.b.mul(chunk_len, Expr::Query(Query::Workers)))
+    /// Fetches a little ahead of a group of `count` elements, for a kernel that is not reading all
+    /// the time, and so does not keep the hardware's prefetcher going.
+    pub(super) fn read_ahead(&self, first: Expr<'a>, count: i64) {
+        if self.level == Level::Host {
+            self.prefetch(self.b.add(first, READ_AHEAD), count);
+        }
     }
 
     /// The longest start of `range` that is a multiple of `group`, and the rest.
@@ -131,9 +139,14 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         let b = self.b;
         b.repeat(range.start, range.end, count.into(), |first| {
-            // Comparing the lane's number, and not its index, needs no care for wrapping.
-            let left = b.cast(b.min(b.sub(range.end, first), i64::from(count)), Prim::I32);
-            b.when(b.lt(b.cast(lane, Prim::I32), left), || visit(b.bind(b.add(first, lane))));
+            b.when(self.is_before(range.end, first, lane), || visit(b.bind(b.add(first, lane))));
         });
+    }
+
+    /// Whether `first + lane < end`, where `first <= end`. This form needs no care for wrapping.
+    pub(super) fn is_before(&self, end: Expr<'a>, first: Expr<'a>, lane: Expr<'a>) -> Expr<'a> {
+        let b = self.b;
+        let left = b.cast(b.min(b.sub(end, first), i64::from(u16::MAX)), Prim::I32);
+        b.bind(b.lt(b.cast(lane, Prim::I32), left))
     }
 }
