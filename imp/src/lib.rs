@@ -11,9 +11,11 @@ pub mod lower;
 pub mod math;
 mod print;
 mod program;
+pub mod sim;
 mod stmt;
 mod traverse;
 mod vector;
+mod verify;
 
 pub use builder::Builder;
 pub use bumpalo::Bump;
@@ -25,3 +27,4 @@ pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot
 pub use stmt::{Block, Callee, Contents, Instr, Stmt, StoreHint};
 pub use traverse::{Part, Rewrite, for_each_stmt, free_vars};
 pub use vector::VectorOp;
+pub use verify::{Machine, Rule, VerifyError, verify};

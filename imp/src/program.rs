@@ -71,6 +71,16 @@ pub struct Slot {
     pub rank: usize,
 }
 
+impl Slot {
+    /// The types that values are flattened to.
+    pub fn flatten(slots: &[Self]) -> impl Iterator<Item = Type> {
+        slots.iter().flat_map(|&Self { prim, rank }| {
+            let first = if rank == 0 { Type::Scalar(prim) } else { Type::Memory(prim) };
+            [first].into_iter().chain(std::iter::repeat_n(Type::Scalar(Prim::I64), rank))
+        })
+    }
+}
+
 /// Host code with a name. Array parameters are lent to it. Each array result is the start of a
 /// block of its own, which the caller then owns.
 #[derive(Clone, Copy, Debug)]

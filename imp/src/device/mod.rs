@@ -1,5 +1,184 @@
 //! Running ImpCode on a device: the host code is interpreted, and a [`Device`] does the rest.
+//!
+//! An [`OwnedProgram`] is [`Loaded`] onto a device once, and then runs any number of times.
 
+mod blocks;
+mod error;
 mod interface;
+mod interpret;
+mod owned;
+mod queue;
+mod transpose;
+mod value;
 
-pub use interface::{Arg, Device, Grid, Launch, Printed, Report, Stop};
+use std::io::{self, Write};
+
+use kenaz_ir::Value;
+use rustc_hash::FxHashMap;
+
+pub use self::error::{Error, ForeignError};
+pub use self::interface::{Arg, Device, Grid, Launch, Printed, Report, Stop};
+use self::interpret::Interpreter;
+pub use self::owned::OwnedProgram;
+pub use self::value::DeviceValue;
+pub(crate) use self::value::element_count;
+use crate::{Instr, Kernel, NamedSize, Program, SizeClass, Slot, Use, for_each_stmt};
+
+/// A program with its kernels `K` compiled for one device, and its constants in that device's
+/// buffers `B`.
+#[derive(Debug)]
+pub struct Loaded<K, B> {
+    program: OwnedProgram,
+    kernels: FxHashMap<String, LoadedKernel<K>>,
+    constants: Vec<B>,
+    sizes: Vec<i64>,
+}
+
+#[derive(Debug)]
+struct LoadedKernel<K> {
+    compiled: K,
+    uses: Vec<Use>,
+    effects: Effects,
+}
+
+/// What a kernel may have to report.
+#[derive(Clone, Copy, Debug, Default)]
+struct Effects {
+    allocates: bool,
+    fails: bool,
+    prints: bool,
+}
+
+impl<K, B: Clone> Loaded<K, B> {
+    /// Compiles the kernels and uploads the constants. `overrides` gives values to named sizes.
+    pub fn new<D: Device<Kernel = K, Buffer = B>>(
+        owned: &OwnedProgram,
+        device: &mut D,
+        overrides: &[(&str, i64)],
+    ) -> Result<Self, Error<D::Error>> {
+        owned.verdict().map_err(Error::Invalid)?;
+        let program = owned.program();
+        let sizes = resolve_sizes(&program.sizes, device, overrides)?;
+        let mut kernels = FxHashMap::default();
+        for kernel in program.kernels() {
+            let compiled = device.compile(program, kernel).map_err(Error::Device)?;
+            let (uses, effects) = (kernel.all_uses(program), Effects::of(program, kernel));
+            kernels.insert(kernel.name.into(), LoadedKernel { compiled, uses, effects });
+        }
+        let constants = program.constants.iter().map(|array| value::upload_array(device, array));
+        Ok(Self { program: owned.clone(), kernels, constants: constants.collect::<Result<_, _>>()?, sizes })
+    }
+
+    /// The program.
+    pub fn program(&self) -> &Program<'_> {
+        self.program.program()
+    }
+
+    /// The value of each of [`Program::sizes`].
+    pub fn sizes(&self) -> &[i64] {
+        &self.sizes
+    }
+
+    /// Calls the entry point on the device that it was loaded onto, and waits for it to finish.
+    ///
+    /// The arguments stay the caller's, although the buffer of one that the program was compiled
+    /// to consume may come back in a result. Every other block is freed, also when the call fails.
+    pub fn run<D: Device<Kernel = K, Buffer = B>>(
+        &self,
+        device: &mut D,
+        args: &[DeviceValue<B>],
+        host: &mut dyn Host,
+    ) -> Result<Vec<DeviceValue<B>>, Error<D::Error>> {
+        check_slots("the arguments", self.program().entry().param_slots, args.iter().map(DeviceValue::slot))?;
+        Interpreter::new(self, device, host).run(args)
+    }
+
+    /// Like [`run`](Self::run), with arguments and results in the host's memory.
+    pub fn run_values<D: Device<Kernel = K, Buffer = B>>(
+        &self,
+        device: &mut D,
+        args: &[Value],
+        host: &mut dyn Host,
+    ) -> Result<Vec<Value>, Error<D::Error>> {
+        // A result may share its buffer with an argument, so only one of the lists can be freed.
+        // The arguments' blocks go when their handles do.
+        let args: Vec<_> =
+            args.iter().map(|arg| DeviceValue::upload(device, arg)).collect::<Result<_, _>>()?;
+        let results = self.run(device, &args, host)?;
+        let values = results.iter().map(|result| result.download(device)).collect();
+        results.into_iter().for_each(|result| result.free(device));
+        values
+    }
+}
+
+/// What a running program asks of the process around it.
+pub trait Host {
+    /// Shows a line of a `Print`, which has no line break at its end.
+    fn print(&mut self, line: &str) {
+        // A closed standard error is no reason to stop a program.
+        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    }
+
+    /// Runs an entry of [`Program::foreign`] for host code.
+    fn call_foreign(&mut self, position: usize, _args: &[Value]) -> Result<Vec<Value>, ForeignError> {
+        Err(format!("foreign function {position} was not supplied").into())
+    }
+}
+
+/// A [`Host`] that prints to standard error and has no foreign functions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StderrHost;
+
+impl Host for StderrHost {}
+
+impl Effects {
+    fn of<'a>(program: &Program<'a>, kernel: &Kernel<'a>) -> Self {
+        let mut effects = Self::default();
+        let callees =
+            program.callees(kernel.body).into_iter().map(|position| program.functions[position].body);
+        for body in callees.chain([kernel.body]) {
+            for_each_stmt(body, &mut |stmt| match stmt.instr {
+                Instr::Allocate { .. } => effects.allocates = true,
+                Instr::Fail(..) => effects.fails = true,
+                Instr::Print(..) => effects.prints = true,
+                _ => {}
+            });
+        }
+        effects
+    }
+}
+
+fn resolve_sizes<D: Device>(
+    sizes: &[NamedSize],
+    device: &D,
+    overrides: &[(&str, i64)],
+) -> Result<Vec<i64>, Error<D::Error>> {
+    if let Some((name, _)) = overrides.iter().find(|(name, _)| sizes.iter().all(|size| size.name != *name)) {
+        let known: Vec<_> = sizes.iter().map(|size| &size.name).collect();
+        return Err(Error::Size(format!("the program has no size named {name:?}, only {known:?}")));
+    }
+    let resolve = |NamedSize { name, class, default }: &NamedSize| {
+        let (least, most) = (i64::from(*class != SizeClass::Threshold), device.max_size(*class));
+        let value = match overrides.iter().rfind(|(overridden, _)| overridden == name) {
+            Some(&(_, value)) => value,
+            None => default.unwrap_or_else(|| device.default_size(*class)).min(most),
+        };
+        if (least..=most).contains(&value) {
+            return Ok(value);
+        }
+        Err(Error::Size(format!("size {name:?} is {value}, but this device takes {least} to {most}")))
+    };
+    sizes.iter().map(resolve).collect()
+}
+
+fn check_slots<E>(what: &str, wanted: &[Slot], found: impl Iterator<Item = Slot>) -> Result<(), Error<E>> {
+    let found: Vec<_> = found.collect();
+    if found == wanted {
+        return Ok(());
+    }
+    let show = |slots: &[Slot]| {
+        let types: Vec<_> = slots.iter().map(|slot| "[]".repeat(slot.rank) + slot.prim.name()).collect();
+        types.join(", ")
+    };
+    Err(Error::Argument(format!("{what} are ({}) instead of ({})", show(&found), show(wanted))))
+}
