@@ -1,0 +1,7 @@
+//! The GPU back end of kenaz: workgroup kernels and the WGSL emitter.
+//!
+//! Each step is a pure function of a program and a [`GpuTarget`], and touches no device.
+
+mod target;
+
+pub use target::GpuTarget;
