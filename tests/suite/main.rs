@@ -3,7 +3,10 @@
 mod examples;
 mod fusion;
 mod host;
+mod kernels;
 mod language;
 mod maths;
+mod memory;
 mod pitfalls;
+mod stages;
 mod support;

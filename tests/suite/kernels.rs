@@ -1,0 +1,101 @@
+//! Each kind of CPU kernel at sizes that take many chunks, on several threads, with stores that go
+//! past the cache, and against plain Rust.
+
+use kenaz::prelude::*;
+use ndarray::Array3;
+
+use crate::support::{Outcome, cpu};
+
+const LEN: usize = 400_003;
+
+fn target() -> Target {
+    cpu().threads(3).streaming_bytes(0)
+}
+
+fn noise(len: usize) -> Vec<i32> {
+    (0..len as i32).map(|i| i.wrapping_mul(i).wrapping_mul(0x2545_f491) >> 24).collect()
+}
+
+#[test]
+fn maps_stream_to_any_alignment() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr1<i32>| (xs + 1, xs.map(|x| x.cast::<u8>())))?;
+    let xs = noise(LEN);
+    let (mut wide, mut narrow) = (vec![0; LEN + 16], vec![0; LEN + 16]);
+    for skip in 0..16 {
+        let (wide, narrow) = (&mut wide[skip..][..LEN], &mut narrow[skip..][..LEN]);
+        f.call_into(&xs, (&mut *wide, &mut *narrow))?;
+        assert!(
+            xs.iter().zip(wide).zip(narrow).all(|((&x, wide), narrow)| (*wide, *narrow) == (x + 1, x as u8))
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn scans_and_filters_pass_their_totals_on() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr1<i32>| {
+        let last_odd = xs.scan(0, |a, b| select((b & 1).eq(1), b, a));
+        (xs.scan(0, |a, b| a + b), last_odd, xs.filter(|x| x.gt(9)))
+    })?;
+    let xs = noise(LEN);
+    let scan = |op: fn(i32, i32) -> i32| {
+        let running = xs.iter().scan(0, |total, &x| {
+            *total = op(*total, x);
+            Some(*total)
+        });
+        running.collect::<Vec<_>>()
+    };
+    let (sums, last_odd, kept) = f.call(&xs)?;
+    assert!(sums == scan(|a, b| a + b) && last_odd == scan(|a, b| if b & 1 == 1 { b } else { a }));
+    assert!(kept == xs.iter().copied().filter(|&x| x > 9).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn histograms_merge_their_tables() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr1<i32>| {
+        let ones = xs.map(|_| 1);
+        let plain = replicate(100, 5).scatter_reduce(xs, ones, 0, |a, b| a + b);
+        (plain, replicate(100, 0).scatter_reduce(xs.map(|x| (x * x + x / 3) % 128), xs, 0, |a, b| a + b))
+    })?;
+    let xs = noise(LEN);
+    let (mut counts, mut sums) = (vec![5; 100], vec![0; 100]);
+    for &x in &xs {
+        counts.get_mut(x as usize).into_iter().for_each(|count| *count += 1);
+        sums.get_mut(((x * x + x / 3) % 128) as usize).into_iter().for_each(|sum| *sum += x);
+    }
+    let found = f.call(&xs)?;
+    assert_eq!((found.0.to_vec(), found.1.to_vec()), (counts, sums));
+    Ok(())
+}
+
+#[test]
+fn a_segment_may_span_many_chunks() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr1<i32>, offsets: Arr1<u32>| {
+        let last_odd = xs.reduce_segments(offsets, 0, |a, b| select((b & 1).eq(1), b, a));
+        (xs.reduce_segments(offsets, 0, |a, b| a + b), last_odd)
+    })?;
+    let xs = noise(LEN);
+    let short = (0..300).map(|i| 5 + i * i);
+    let offsets: Vec<u32> = short.chain([1 << 17, 1 << 17, 390_000, LEN as u32, LEN as u32]).collect();
+    let segments = || offsets.windows(2).map(|ends| xs[ends[0] as usize..ends[1] as usize].iter().copied());
+    let (sums, last_odd) = f.call(&xs, &offsets)?;
+    assert_eq!(sums, segments().map(Iterator::sum).collect::<Vec<i32>>());
+    assert_eq!(last_odd, segments().map(|mut xs| xs.rfind(|x| x & 1 == 1).unwrap_or(0)).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn transposes_cover_every_tile() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr3<i32>| {
+        let turned = xs.map(|plane| plane.t());
+        (turned, turned.map(|plane| plane.map(|row| row.map(|x| x.cast::<u8>()))))
+    })?;
+    for shape in [(2, 64, 4100), (3, 4099, 21), (1, 1, 1), (2, 0, 3)] {
+        let xs = Array3::from_shape_vec(shape, noise(shape.0 * shape.1 * shape.2)).unwrap();
+        let expected = xs.view().permuted_axes([0, 2, 1]).to_owned();
+        let (wide, narrow) = f.call(&xs)?;
+        assert!(wide == expected && narrow == expected.mapv(|x| x as u8), "{shape:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! What native code allocates.
+
+use kenaz::prelude::*;
+use kenaz::{MemoryStats, last_call_memory};
+
+use crate::support::{Outcome, cpu, on_native_targets};
+
+fn stats() -> MemoryStats {
+    last_call_memory().expect("the call was native")
+}
+
+#[test]
+fn a_loop_of_updates_copies_its_array_once() {
+    on_native_targets(|target| {
+        let prefix_sums = compile_for(target, |xs: Arr1<i64>| {
+            for_loop(xs.len() - 1, xs, |i, xs| xs.update(i + 1, xs.at(i) + xs.at(i + 1)))
+        })?;
+        assert_eq!(prefix_sums.call(&vec![1; 1000])?, (1..=1000).collect::<Vec<_>>());
+        assert_eq!(stats().allocations, 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_loop_over_fixed_sizes_allocates_nothing_after_its_second_iteration() -> Outcome {
+    let smooth = compile_for(&cpu(), |steps: Val<i64>, xs: Arr1<i64>| {
+        for_loop(steps, (xs, xs), |_, (xs, ys)| {
+            let sums = ys.scan(0, |a, b| a + b);
+            (sums.rev() + sums.sum(), xs.rev() - sums)
+        })
+    })?;
+    let mut allocations = Vec::new();
+    for steps in [2, 3, 500] {
+        smooth.call(steps, &[1, 2, 3])?;
+        allocations.push(stats().allocations);
+    }
+    assert_eq!(allocations, [allocations[0]; 3]);
+    Ok(())
+}
+
+#[test]
+fn a_loop_that_only_reads_its_state_copies_nothing() -> Outcome {
+    let swaps = compile_for(&cpu(), |steps: Val<i64>, xs: Arr1<i64>, ys: Arr1<i64>| {
+        for_loop(steps, (xs, ys), |_, (xs, ys)| (ys, xs)).0.at(0)
+    })?;
+    assert_eq!((swaps.call(3, &[1], &[2, 3])?, stats().allocations), (2, 0));
+    Ok(())
+}
+
+#[test]
+fn rows_are_built_in_place_and_temporaries_are_kept_between_them() -> Outcome {
+    let reversed_sums = compile_for(&cpu(), |rows: Val<i64>| {
+        generate(rows, |row| iota(4).map(|i| i * row).scan(0, |a, b| a + b).rev().update(0, -1))
+    })?;
+    assert_eq!(reversed_sums.call(2)?, ndarray::array![[-1, 0, 0, 0], [-1, 3, 1, 0]]);
+    let few = stats().allocations;
+    reversed_sums.call(100)?;
+    assert_eq!(stats().allocations, few);
+    Ok(())
+}
+
+#[test]
+fn arrays_in_a_thread_may_differ_in_size() {
+    on_native_targets(|target| {
+        let sums =
+            compile_for(target, |n: Val<i64>| generate(n, |i| iota(i).scan(0, |a, b| a + b).rev().sum()))?;
+        assert_eq!(sums.call(300)?, (0..300).map(|i| (i - 1) * i * (i + 1) / 6).collect::<Vec<_>>());
+        assert!(stats().peak_bytes < 1 << 20, "{:?}", stats());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_chain_of_scans_holds_two_arrays() -> Outcome {
+    let chain =
+        compile_for(&cpu().threads(2), |xs: Arr1<i64>| (0..6).fold(xs, |xs, _| xs.scan(0, |a, b| a ^ b)))?;
+    let xs = vec![0; 1 << 20];
+    chain.call(&xs)?;
+    assert!(stats().peak_bytes < size_of_val(xs.as_slice()) * 21 / 10, "{:?}", stats());
+    Ok(())
+}
