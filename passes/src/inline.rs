@@ -40,6 +40,7 @@ enum Place {
     InCombinator,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all work is a statement")]
 enum Work {
     Stmt(Stmt),
     /// The end of an inlined body, whose `values` replace the call's `results`.
