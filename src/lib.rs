@@ -54,3 +54,8 @@ struct CallingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
 struct LanguageManual;
+
+/// Runs the README's code as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -26,7 +26,8 @@ fn a_loop_over_fixed_sizes_allocates_nothing_after_its_second_iteration() -> Out
     let smooth = compile_for(&cpu(), |steps: Val<i64>, xs: Arr1<i64>| {
         for_loop(steps, (xs, xs), |_, (xs, ys)| {
             let sums = ys.scan(0, |a, b| a + b);
-            (sums.rev() + sums.sum(), xs.rev() - sums)
+            let counts = xs.scatter_reduce(ys & 3, sums, 0, |a, b| a + b);
+            (sums.rev() + sums.sum(), counts.reduce_segments(iota(xs.len() + 1), 0, |a, b| a + b) - sums)
         })
     })?;
     let mut allocations = Vec::new();

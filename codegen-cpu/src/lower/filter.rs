@@ -18,9 +18,10 @@ impl<'a> Nest<'_, 'a, '_> {
         let (len, capacity) = self.buffered_chunk_len(elements);
         let claimed = self.tables(&[Type::scalar(Prim::I64)], 1.into(), 1)[0].memory;
         b.store(claimed, 0, 0);
+        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.group()));
 
         self.for_each_chunk(self.total, len, |_, range| {
-            let buffers = self.buffers(elements, b.add(capacity, self.group()));
+            let buffers = self.own_part(&all_buffers);
             let kept = b.declare(0);
             self.sweep_with(range, &|first| self.read_ahead(first, self.group()), &|index| {
                 let values = self.element(&[index]);
@@ -53,8 +54,8 @@ impl<'a> Nest<'_, 'a, '_> {
                 self.read(&buffers, index)
             });
             self.fence(streaming);
-            self.release(&buffers);
         });
+        self.release(&all_buffers);
         let count = b.bind(b.load(claimed, 0));
         let kept =
             outputs.iter().map(|output| output.reshaped(b, &[&[count], &output.shape[1..]].concat()).into());

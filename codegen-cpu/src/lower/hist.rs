@@ -47,14 +47,14 @@ impl<'a> Nest<'_, 'a, '_> {
             return operands(&dests);
         }
 
-        let bin_count = bins[0].shape[0];
+        // These are left unnamed, so that an enclosing loop sees that the tables' size does not change.
+        let bin_count = b.product(&dests[0].shape[..target.depth]);
         let affordable = b.div(b.div(self.total, ELEMENTS_PER_BIN), b.max(bin_count, 1));
-        let threads =
-            b.bind(b.select(self.parallel(), b.max(b.min(affordable, Expr::Query(Query::Workers)), 1), 1));
-        let private_count = b.bind(b.sub(threads, 1));
+        let threads = b.select(self.parallel(), b.max(b.min(affordable, Expr::Query(Query::Workers)), 1), 1);
+        let private_count = b.sub(threads, 1);
         // The padding keeps two threads off one cache line.
-        let pitch = b.bind(b.add(bin_count, 64));
-        let private = self.buffers(&self.op.elements[target.depth..], b.bind(b.mul(private_count, pitch)));
+        let pitch = b.add(bin_count, 64);
+        let private = self.buffers(&self.op.elements[target.depth..], b.mul(private_count, pitch));
         let len = b.bind(b.div_ceil(self.total, threads));
         self.for_each_thread(threads, |thread| {
             let is_first = b.eq(thread, 0);

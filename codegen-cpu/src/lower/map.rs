@@ -48,17 +48,17 @@ impl<'a> Nest<'_, 'a, '_> {
         let narrowest = outputs.iter().map(|output| output.prim().bytes() as i64).min();
         let tile_width = LINE_BYTES / narrowest.expect("there is an output");
         // The padding spreads a buffer's rows over the sets of the cache.
-        let pitch =
-            b.bind(b.mul(b.or(b.div_ceil(b.bind(b.min(height, TILE_ROWS)), tile_width), 1), tile_width));
+        let pitch = b.mul(b.or(b.div_ceil(b.min(height, TILE_ROWS), tile_width), 1), tile_width);
         let tiles =
             [outer, &[b.bind(b.div_ceil(height, TILE_ROWS)), b.bind(b.div_ceil(width, tile_width))]].concat();
+        let all_buffers = self.worker_buffers(&self.op.elements, b.mul(pitch, tile_width));
         self.for_each_thread(b.product(&tiles), |tile| {
             let [ref outer_indices @ .., down, across] = self.unflatten(tile, &tiles)[..] else {
                 unreachable!()
             };
             let (rows, columns) =
                 (self.chunk(height, TILE_ROWS.into(), down), self.chunk(width, tile_width.into(), across));
-            let buffers = self.buffers(&self.op.elements, b.mul(pitch, tile_width));
+            let buffers = self.own_part(&all_buffers);
             let in_buffer =
                 |row, column| b.add(b.mul(b.sub(column, columns.start), pitch), b.sub(row, rows.start));
             b.repeat(columns.start, columns.end, 1, |column| {
@@ -108,8 +108,8 @@ impl<'a> Nest<'_, 'a, '_> {
                     });
                 });
             }
-            self.release(&buffers);
             self.fence(streaming);
         });
+        self.release(&all_buffers);
     }
 }

@@ -1,7 +1,7 @@
 //! One segmented operation while it is lowered: its elements, its chunks and its tables.
 
 use kenaz_imp::lower::{Array, Lowering, Operand};
-use kenaz_imp::{Builder, Expr, Instr};
+use kenaz_imp::{Builder, Expr, Instr, Query};
 use kenaz_ir::{Op, Scalar, SegOp, Type, VarId};
 
 use super::plan::{self, Lanes, MOST_WORK};
@@ -53,7 +53,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         let (b, level, space) = (&cx.b, cpu.level.get(), cx.scalars(&op.space));
         let lanes = if level == Level::Lane { None } else { plan::lanes(&cx.program.vars, op, &cpu.target) };
         let work = if level == Level::Lane { 1.into() } else { plan::work(cx, op, lanes) };
-        Self { cpu, cx, b, op, results, level, total: b.bind(b.product(&space)), space, lanes, work }
+        Self { cpu, cx, b, op, results, level, total: b.product(&space), space, lanes, work }
     }
 
     /// Emits the body at a point.
@@ -70,6 +70,23 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     pub(super) fn buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
         let shape = |element: &Type| [vec![count], self.cx.scalars(&element.shape)].concat();
         elements.iter().map(|element| self.cx.allocate(element.prim, &shape(element))).collect()
+    }
+
+    /// Buffers of at least `count` elements for each worker, so that a chunk allocates nothing.
+    pub(super) fn worker_buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
+        let workers = if self.level == Level::Host { Expr::Query(Query::Workers) } else { 1.into() };
+        let buffer = |element: &Type| {
+            let aligned = if element.is_array() { count } else { self.b.and(self.b.add(count, 63), -64) };
+            self.cx
+                .allocate(element.prim, &[vec![workers, aligned], self.cx.scalars(&element.shape)].concat())
+        };
+        elements.iter().map(buffer).collect()
+    }
+
+    /// The running worker's part of some [`worker_buffers`](Self::worker_buffers).
+    pub(super) fn own_part(&self, buffers: &[Array<'a>]) -> Vec<Array<'a>> {
+        let worker = if self.level == Level::Host { Expr::Query(Query::Worker) } else { 0.into() };
+        buffers.iter().map(|buffer| buffer.row(self.b, &[worker])).collect()
     }
 
     /// Like [`buffers`](Self::buffers), but scalars go on the stack, as `count` is at most `bound`.

@@ -30,6 +30,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let (len, capacity) = self.buffered_chunk_len(&self.op.elements);
         let carry = self.tables(&self.op.elements[..parts], 1.into(), 1);
         self.write(&carry, 0.into(), &neutral);
+        let all_buffers = self.worker_buffers(&self.op.elements, b.add(capacity, 1));
 
         self.for_each_chunk(self.total, len, |_, steps| {
             let mirrored = |position| b.sub(self.total, position);
@@ -37,7 +38,7 @@ impl<'a> Nest<'_, 'a, '_> {
                 Direction::FromLeft => steps,
                 Direction::FromRight => Range::new(b, mirrored(steps.end), mirrored(steps.start)),
             };
-            let buffers = self.buffers(&self.op.elements, b.add(capacity, 1));
+            let buffers = self.own_part(&all_buffers);
             let (folds, passed) = buffers.split_at(parts);
             // An exclusive scan reads each fold from the neighbouring index, and the first from a spare slot.
             let (written_at, read_at) = match (kind.inclusion, kind.direction) {
@@ -66,10 +67,10 @@ impl<'a> Nest<'_, 'a, '_> {
                 self.settle(values, &places, &fold)
             });
             self.fence(streaming);
-            self.release(&[own, before, operands(&buffers)].concat());
+            self.release(&[own, before].concat());
         });
         let total = self.finish(self.accumulator(&self.read(&carry, 0.into())));
-        self.release(&carry);
+        self.release(&[carry, all_buffers].concat());
         [total, operands(&outputs)].concat()
     }
 

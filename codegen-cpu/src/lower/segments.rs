@@ -24,13 +24,14 @@ impl<'a> Nest<'_, 'a, '_> {
         let count = outputs[0].shape[0];
         let (len, capacity) = self.buffered_chunk_len(elements);
         // Empty segments may start at the very end, so a chunk starts there too.
-        let chunks = b.bind(b.add(b.div(self.total, len), 1));
+        let chunks = b.add(b.div(self.total, len), 1);
         let pieces = self.buffers(elements, chunks);
         let piece_owners = self.buffers(&[Type::scalar(Prim::I64)], chunks)[0];
+        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.group()));
 
         self.for_each_thread(chunks, |number| {
             let range = self.chunk(self.total, len, number);
-            let buffers = self.buffers(elements, b.add(capacity, self.group()));
+            let buffers = self.own_part(&all_buffers);
             let local = Range::new(b, 0, range.len(b));
             let read_ahead = |slot| self.read_ahead(b.add(range.start, slot), self.group());
             self.sweep_with(local, &read_ahead, &|slot| {
@@ -61,14 +62,13 @@ impl<'a> Nest<'_, 'a, '_> {
                 };
                 b.branch(b.eq(segment, earlier), set_aside, || self.write(&outputs, segment, &fold));
             });
-            self.release(&buffers);
         });
 
         self.cx.repeat(0.into(), chunks, |number| {
             let owner = b.bind(b.load(piece_owners.memory, number));
             b.when(b.le(0, owner), || self.fold_at(&outputs, owner, monoid, &self.read(&pieces, number)));
         });
-        self.release(&[pieces, vec![piece_owners]].concat());
+        self.release(&[all_buffers, pieces, vec![piece_owners]].concat());
         operands(&outputs)
     }
 

@@ -16,12 +16,14 @@ use super::{Array, Lowering, Operand};
 use crate::{Contents, Expr, Instr, Query, Type, Var};
 
 /// The spares of a loop that is being lowered.
+#[derive(Clone)]
 pub(super) struct LoopSpares<'a> {
     /// Variables with lower ids were declared before the loop.
     first_inner_id: u32,
     spares: Vec<Spare<'a>>,
 }
 
+#[derive(Clone)]
 struct Spare<'a> {
     /// Null, or a block.
     address: Var,
@@ -119,7 +121,17 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub(super) fn own(&self, result: VarId, array: Array<'a>) -> Array<'a> {
-        self.unless(self.b.not(self.b.eq(array.tenure, LENT)), array, || self.copy_for(result, array))
+        self.unless(self.b.not(self.b.eq(array.tenure, LENT)), array, || {
+            // Most iterations do not copy, so the plan goes on as if no spare had been taken.
+            let planned = self.loops.borrow().clone();
+            let copy = self.copy_for(result, array);
+            for (open, planned) in self.loops.borrow_mut().iter_mut().zip(planned) {
+                let created = open.spares.split_off(planned.spares.len());
+                open.spares = planned.spares;
+                open.spares.extend(created.into_iter().map(|spare| Spare { starts_full: false, ..spare }));
+            }
+            copy
+        })
     }
 
     /// Emits the loop that `fill` builds, between the declaration and the freeing of its spares.
