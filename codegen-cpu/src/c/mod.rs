@@ -53,6 +53,7 @@ pub fn c_flags(target: &CpuTarget) -> Vec<&'static str> {
         "-fno-tree-slp-vectorize",
         // Nobody can act on a warning about generated code.
         "-w",
+        "-Wno-psabi",
     ];
     flags.extend_from_slice(match target.isa {
         Isa::Portable | Isa::Neon => &[],

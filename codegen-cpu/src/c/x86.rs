@@ -148,13 +148,13 @@ impl Unit {
     fn x86_cast(&mut self, from: Type, to: Type) -> Option<Native> {
         let name = self.ty(to);
         if from.prim().is_int() && to.prim().is_int() && bytes(to) < bytes(from) {
-            let Register { bits, letter, .. } = self.register(from)?;
+            let bits = self.register(from)?.bits;
             let ratio = (bytes(from) / bytes(to)) as u16;
             let pieces = self.ty(Type::Vector { prim: to.prim(), lanes: from.lanes() * ratio });
             let low = commas((0..to.lanes()).map(|lane| lane * ratio));
             let shuffle = format!("return __builtin_shufflevector(({pieces})a, ({pieces})a, {low});");
             // One instruction does this on AVX-512, and GCC finds it.
-            return (bits < 512 || letter == 'b').then_some(Native::GccOnly(shuffle));
+            return (bits < 512).then_some(Native::GccOnly(shuffle));
         }
         let Register { bits, letter, suffix, .. } = self.register(to).filter(|_| bytes(to) > bytes(from))?;
         let source =

@@ -32,6 +32,11 @@ impl<'a> Registers<'a, '_> {
                     Expr::Op(op, part[0].ty(), self.b.slice(&[part[0], count]))
                 }))
             }
+            // Few machines shift narrow lanes by separate counts.
+            (Shl | Shr, &[a, count]) if prim.bits() < 32 => {
+                let count = self.op(And, &[count, Value::int(prim, (prim.bits() - 1).into())]);
+                self.op(Cast(prim), &[self.op(op, &[a, count].map(|x| self.op(Cast(Prim::I32), &[x])))])
+            }
             _ => self.lanewise(op, operands),
         }
     }

@@ -28,6 +28,10 @@ impl<'a> Registers<'a, '_> {
             Value::Affine { .. } if from == Prim::I64 => self.either(self.fits_i32(value), to, |fits| {
                 if fits { through(Prim::I32) } else { self.convert(value, to) }
             }),
+            // Few machines convert unsigned integers, so these go by way of signed ones.
+            _ if (from, to) == (Prim::U32, Prim::F64) => {
+                self.op(Add, &[self.cast(self.centred(value), to), Value::int(to, 1 << 31)])
+            }
             _ if to.is_float() => self.convert(value, to),
             _ => self.saturate(value, to),
         }
@@ -52,8 +56,18 @@ impl<'a> Registers<'a, '_> {
         Value::Varying(self.across_widths(self.parts(value), to, |ty, part| Expr::Op(Cast(to), ty, part)))
     }
 
+    /// A `u32` less 2^31, as an `i32`.
+    pub(super) fn centred(&self, value: Value<'a>) -> Value<'a> {
+        self.op(Cast(Prim::I32), &[self.op(Sub, &[value, Value::int(Prim::U32, 1 << 31)])])
+    }
+
     /// Floats that are in range, as integers.
     pub(super) fn truncate(&self, value: Value<'a>, to: Prim) -> Value<'a> {
+        if (value.prim(), to) == (Prim::F64, Prim::U32) {
+            let centred = self.op(Sub, &[self.op(Trunc, &[value]), Value::int(Prim::F64, 1 << 31)]);
+            return self
+                .op(Add, &[self.cast(self.truncate(centred, Prim::I32), to), Value::int(to, 1 << 31)]);
+        }
         Value::Varying(
             self.across_widths(self.parts(value), to, |ty, part| Expr::Vector(VectorOp::Truncate, ty, part)),
         )

@@ -185,8 +185,7 @@ impl<'a> Registers<'a, '_> {
     fn indices(&self, address: Address<'a>) -> (Var, Parts<'a>) {
         let (offset, indices) = match address.offset {
             Value::Widened { offset, narrow } if narrow[0].ty().prim() == Prim::U32 => {
-                let centred = self.op(Xor, &[Value::Varying(narrow), Value::int(Prim::U32, 1 << 31)]);
-                (self.scalar(Add, &[offset, (1 << 31).into()]), self.cast(centred, Prim::I32))
+                (self.scalar(Add, &[offset, (1 << 31).into()]), self.centred(Value::Varying(narrow)))
             }
             Value::Widened { offset, narrow } => (offset, self.cast(Value::Varying(narrow), Prim::I32)),
             Value::Affine { base, stride } => (base, Value::affine(0.into(), stride)),

@@ -7,19 +7,20 @@ use crate::suite::{Suite, in_each_setting, int};
 
 in_each_setting!(cases);
 
-/// A multiple of every number of lanes, and above the number of pairs of edge values.
-const LENGTH: usize = 1600;
+/// Every number of lanes divides this, so no case has a tail.
+const GROUP: usize = 64;
 
 fn cases(suite: &Suite) {
     for &prim in Prim::ALL {
         let edges = edge_values(prim);
         let n = edges.len();
-        assert!(n * n <= LENGTH);
-        let columns: [Vec<_>; 3] = [1, n, 7].map(|run| (0..LENGTH).map(|k| edges[k / run % n]).collect());
+        let length = (n * n).next_multiple_of(GROUP);
+        let columns: [Vec<_>; 3] = [1, n, 7].map(|run| (0..length).map(|k| edges[k / run % n]).collect());
+        let each_once = [columns[0][..GROUP].to_vec()];
         for op in ScalarOp::all().filter(|&op| !matches!(op, ScalarOp::Math(_))) {
-            let mut operands = columns[..op.arity()].to_vec();
+            let mut operands = if op.arity() == 1 { &each_once } else { &columns[..op.arity()] }.to_vec();
             if op == ScalarOp::Select {
-                operands[0] = (0..LENGTH).map(|k| (k % 3 == 0).into()).collect();
+                operands[0] = (0..length).map(|k| (k % 3 == 0).into()).collect();
             }
             if op.divides(prim) {
                 operands[1]
@@ -35,7 +36,7 @@ fn cases(suite: &Suite) {
             for (op, by) in
                 [(ScalarOp::Div, 7), (ScalarOp::Rem, -8), (ScalarOp::Div, -1), (ScalarOp::Shr, 67)]
             {
-                case(suite, op, &columns[..1], Some(int(prim, by)));
+                case(suite, op, &each_once, Some(int(prim, by)));
             }
         }
     }
@@ -44,20 +45,20 @@ fn cases(suite: &Suite) {
 
 /// An operation on arrays, and perhaps on a constant as its last operand.
 fn case(suite: &Suite, op: ScalarOp, columns: &[Vec<Scalar>], constant: Option<Scalar>) {
-    let b = &suite.b;
+    let (b, length) = (&suite.b, columns[0].len());
     let row = |k: usize| columns.iter().map(|column| column[k]).chain(constant).collect::<Vec<_>>();
     let prims: Vec<_> = row(0).iter().map(|operand| operand.prim()).collect();
     let Some(prim) = op.result(&prims) else { return };
     // Either zero may win a tie, and adding zero makes both positive.
     let zero = (prim.is_float() && matches!(op, ScalarOp::Min | ScalarOp::Max)).then(|| Scalar::zero(prim));
-    let expected = (0..LENGTH).map(|k| {
+    let expected = (0..length).map(|k| {
         let result = op.eval(&row(k)).unwrap();
         zero.map_or(result, |zero| ScalarOp::Add.eval(&[result, zero]).unwrap())
     });
     let output = suite.output(&format!("{op:?} of {prims:?} {constant:?}"), prim, expected);
     let inputs: Vec<_> =
         columns.iter().map(|column| suite.array(column[0].prim(), column.iter().copied())).collect();
-    suite.map(LENGTH as i64, |i| {
+    suite.map(length as i64, |i| {
         let operands: Vec<_> =
             inputs.iter().map(|&input| b.load(input, i)).chain(constant.map(Expr::Const)).collect();
         let result = b.op(op, &operands);

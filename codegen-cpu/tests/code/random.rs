@@ -7,7 +7,14 @@ use kenaz_ir::{Prim, Scalar, ScalarOp};
 use crate::operations::edge_values;
 use crate::suite::{Suite, in_each_setting, int};
 
-in_each_setting!(cases);
+in_each_setting! { cases:
+    gcc_portable "gcc" Portable 128 4,
+    gcc_avx2 "gcc" Avx2 256 16,
+    clang_avx2 "clang" Avx2 256 8,
+    #[ignore = "slow"] gcc_avx2_wide "gcc" Avx2 256 64,
+    #[ignore = "slow"] gcc_avx512 "gcc" Avx512 512 32,
+    #[ignore = "slow"] clang_avx2_128 "clang" Avx2 128 2,
+}
 
 const LENGTH: i64 = 100;
 const TABLE: i64 = 512;

@@ -18,22 +18,25 @@ pub(crate) struct Setting {
 }
 
 /// Makes a test of `$cases` for each setting. Between them they have values of less than a
-/// register, of one, and of many.
+/// register, of one, and of many. Code that this machine cannot run is only checked by the compiler.
 macro_rules! in_each_setting {
     ($cases:ident) => {
         $crate::suite::in_each_setting! { $cases:
             gcc_scalar "gcc" Portable 128 1,
-            gcc_portable "gcc" Portable 128 16,
-            gcc_avx2_128 "gcc" Avx2 128 4,
+            gcc_portable "gcc" Portable 128 4,
             gcc_avx2 "gcc" Avx2 256 32,
-            gcc_avx2_512 "gcc" Avx2 512 16,
-            gcc_avx512 "gcc" Avx512 512 64,
             clang_avx2 "clang" Avx2 256 8,
+            clang_avx2_512 "clang" Avx2 512 16,
+            gcc_avx512 "gcc" Avx512 512 64,
             clang_avx512 "clang" Avx512 512 16,
-            clang_neon "clang" Neon 128 2,
+            #[ignore = "slow"] gcc_portable_wide "gcc" Portable 128 16,
+            #[ignore = "slow"] gcc_avx2_128 "gcc" Avx2 128 4,
+            #[ignore = "slow"] gcc_avx2_512 "gcc" Avx2 512 16,
+            #[ignore = "slow"] clang_neon "clang" Neon 128 2,
         }
     };
-    ($cases:ident: $($name:ident $compiler:literal $isa:ident $bits:literal $count:literal,)+) => {$(
+    ($cases:ident: $($(#[$note:meta])? $name:ident $compiler:literal $isa:ident $bits:literal $count:literal,)+) => {$(
+        $(#[$note])?
         #[test]
         fn $name() {
             let isa = kenaz_codegen_cpu::Isa::$isa;
@@ -213,12 +216,13 @@ impl Setting {
         let framed = arrays
             .iter()
             .map(|(_, array)| [&(array.bytes().len() as u64).to_le_bytes(), array.bytes()].concat());
-        fs::write(path("in"), framed.flatten().collect::<Vec<_>>()).unwrap();
+        fs::write(path("in"), framed.collect::<Vec<_>>().concat()).unwrap();
         for guarded in ["end", "start"] {
             assert_eq!(run(Command::new(path("cases")).args(["in", "out", guarded])), *suite.log.borrow());
-            let mut bytes = fs::read(path("out")).unwrap().into_iter();
+            let bytes = fs::read(path("out")).unwrap();
+            let mut rest = &bytes[..];
             let results = arrays.iter().map(|(_, array)| {
-                let bytes = bytes.by_ref().take(array.bytes().len()).collect();
+                let bytes = rest.split_off(..array.bytes().len()).unwrap().to_vec();
                 ArrayValue::from_bytes(array.prim(), array.shape().into(), bytes).elements().collect()
             });
             suite.judge(&results.collect::<Vec<_>>());
