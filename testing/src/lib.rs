@@ -1,4 +1,5 @@
-//! Random programs and pass-test files for testing kenaz.
+//! Random programs, pass-test files and hand-built device programs for testing kenaz.
 
 pub mod file_test;
+pub mod hand_built;
 pub mod random;
