@@ -6,9 +6,24 @@ use kenaz_ir::{Prim, ScalarOp};
 use super::expr::Operation;
 use super::unit::{Unit, commas, identifier};
 
+/// Some of GCC's passes take quadratic time in a run of code without a label.
+const LONGEST_RUN: usize = 400;
+
+/// Defines a statement that ends such a run, and is no instruction.
+pub(super) const END_RUN: &str = "\
+#ifdef __clang__
+#define KZ_END_RUN
+#else
+#define KZ_END_RUN { __label__ next; __asm__ goto(\"\" :::: next); next:; }
+#endif
+";
+
 impl Unit {
     pub(super) fn stmts(&mut self, block: Block) {
-        for stmt in block {
+        for (position, stmt) in block.iter().enumerate() {
+            if position > 0 && position % LONGEST_RUN == 0 {
+                self.line("KZ_END_RUN");
+            }
             self.instr(stmt.instr);
         }
     }

@@ -43,7 +43,9 @@ impl Unit {
 
     pub(super) fn finish(self) -> String {
         let inline = "#define KZ_INLINE static inline __attribute__((always_inline))\n";
-        [abi::DECLARATIONS, inline, "\n", &self.typedefs, "\n", &self.helpers, &self.functions].concat()
+        let end_run = if self.functions.contains("KZ_END_RUN") { super::stmt::END_RUN } else { "" };
+        [abi::DECLARATIONS, inline, end_run, "\n", &self.typedefs, "\n", &self.helpers, &self.functions]
+            .concat()
     }
 
     pub(super) fn function_name(&self, position: usize) -> String {

@@ -13,6 +13,9 @@ const RUN_QUANTUM: i64 = 16;
 /// Emits the element at an index. The caller releases it.
 pub(super) type Elements<'f, 'a> = &'f dyn Fn(Expr<'a>) -> Vec<Operand<'a>>;
 
+/// Emits a lane's loop. It gets the lane's number, and a way to fold in the element at an index.
+type Feed<'f, 'a> = &'f dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>));
+
 /// A running fold.
 pub(super) struct Accumulator<'a>(Vec<Part<'a>>);
 
@@ -73,8 +76,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let one_by_one = |range: Range<'a>| {
             self.cx.repeat(range.start, range.end, |index| self.absorb(&total, monoids, &element(index)));
         };
-        // `feed` gets the lane's number and a way to give the lane an index.
-        let by_lanes = |count, range: Range<'a>, feed: &dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>))| {
+        let by_lanes = |count, range: Range<'a>, feed: Feed<'_, 'a>| {
             b.when(b.lt(range.start, range.end), || {
                 self.in_lanes(count, |lane| {
                     let own = self.accumulator(&self.neutral(monoids));
