@@ -27,6 +27,18 @@ fn arrays_are_generated_at_any_rank() {
 }
 
 #[test]
+fn a_size_beyond_memory_is_an_error() {
+    on_every_target(|target| {
+        let f = compile_for(target, |n: Val<u64>| generate_2d(n, n, |i, j| i + j))?;
+        for n in [1 << 25, 1 << 31, 1 << 32, u64::MAX] {
+            fails(f.call(n), "out of memory");
+        }
+        assert_eq!(f.call(1)?, array![[0]]);
+        Ok(())
+    });
+}
+
+#[test]
 fn constants_are_embedded_in_any_layout() {
     let table = matrix((3, 4));
     on_every_target(|target| {

@@ -2,12 +2,12 @@
 
 mod arrays;
 mod control;
+mod costs;
 mod floats;
 mod folds;
 mod integers;
 mod scatters;
 mod segments;
-mod storage;
 mod tracing;
 mod views;
 
