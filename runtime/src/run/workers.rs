@@ -3,6 +3,10 @@
 //! The caller starts on the work at once, and at the end waits only for helpers that have joined
 //! in. A `rayon` scope would wait for every helper to wake, however little work there was, and
 //! would run unrelated jobs of a user's pool meanwhile.
+//!
+//! Each helper is a pool of its own. A foreign function that uses `rayon` does so in the pool of the
+//! helper that calls it. If another helper could steal that work, it might accept an invitation on
+//! top of it, and wait for the turn of the very thread that is waiting for the work.
 #![expect(unsafe_code, reason = "lends the caller's stack to the helpers")]
 
 use std::cell::Cell;
@@ -18,12 +22,12 @@ const STACK_BYTES: usize = 8 << 20;
 /// with another caller's work, and would be stale when read.
 const BACKLOG: usize = 64;
 
-/// A caller, and a pool of one helper fewer than `count`.
+/// A caller, and one helper fewer than `count`.
 #[derive(Debug)]
 pub(crate) struct Workers {
     count: usize,
-    /// Started by the first parallel launch. If the system refuses, callers work alone.
-    helpers: OnceLock<Option<ThreadPool>>,
+    /// Started by the first parallel launch. There are fewer if the system refuses a thread.
+    helpers: OnceLock<Vec<ThreadPool>>,
     unread_invitations: AtomicUsize,
 }
 
@@ -60,13 +64,11 @@ impl Workers {
         let lent = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
         let invitation = Arc::new(Invitation(RwLock::new(Some(lent))));
         let _withdraw = Withdraw(&invitation);
-        if let Some(helpers) = self.helpers()
-            && self.unread_invitations.load(Ordering::Relaxed) < BACKLOG * self.count
-        {
-            for worker in 1..self.count.min(limit) {
+        if self.unread_invitations.load(Ordering::Relaxed) < BACKLOG * self.count {
+            for (worker, helper) in (1..limit).zip(self.helpers()) {
                 let invitation = Arc::clone(&invitation);
                 self.unread_invitations.fetch_add(1, Ordering::Relaxed);
-                helpers.spawn(move || {
+                helper.spawn(move || {
                     self.unread_invitations.fetch_sub(1, Ordering::Relaxed);
                     invitation.accept(worker);
                 });
@@ -75,12 +77,12 @@ impl Workers {
         work(0);
     }
 
-    fn helpers(&self) -> Option<&ThreadPool> {
-        let start = || {
-            let builder = ThreadPoolBuilder::new().num_threads(self.count - 1).stack_size(STACK_BYTES);
-            builder.thread_name(|helper| format!("kenaz-{}", helper + 1)).build().ok()
+    fn helpers(&self) -> &[ThreadPool] {
+        let start = |worker| {
+            let builder = ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES);
+            builder.thread_name(move |_| format!("kenaz-{worker}")).build().ok()
         };
-        self.helpers.get_or_init(start).as_ref()
+        self.helpers.get_or_init(|| (1..self.count).map_while(start).collect())
     }
 }
 

@@ -110,7 +110,7 @@ fn many_callers_share_the_workers_from_inside_a_pool_of_their_own() {
 fn a_foreign_function_may_use_rayon_and_launch_again() {
     let inner = in_turn(4, |_| {});
     let outer = in_turn(4, move |_| (0..4).into_par_iter().for_each(|_| assert_runs_in_order(&inner, 6)));
-    (0..5).for_each(|_| assert_runs_in_order(&outer, 12));
+    (0..40).for_each(|_| assert_runs_in_order(&outer, 12));
 }
 
 #[test]
