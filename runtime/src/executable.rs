@@ -7,7 +7,7 @@ use kenaz_ir::{Op, Program, Stage, Verified};
 use kenaz_passes::{Options, Pass};
 
 use crate::build::{self, Library};
-use crate::run::{EntryFn, Workers};
+use crate::run::{EntryFn, Workers, word_count};
 use crate::{BuildError, Config, Foreign, Origin};
 
 /// A program as native code, loaded into this process.
@@ -18,6 +18,8 @@ pub struct Executable {
     /// In the order of `interface.foreign`.
     foreign: Vec<Foreign>,
     workers: &'static Workers,
+    /// How many words the flattened arguments take, and how many the results.
+    word_counts: (usize, usize),
     defines_every_element: bool,
 }
 
@@ -131,7 +133,8 @@ impl Executable {
         // SAFETY: the caller vouches for the source.
         let library = unsafe { build::build(source, config) }?;
         let workers = Workers::shared(config.threads);
-        Ok(Self { library, interface, foreign, workers, defines_every_element: false })
+        let word_counts = (word_count(&interface.params), word_count(&interface.results));
+        Ok(Self { library, interface, foreign, workers, word_counts, defines_every_element: false })
     }
 
     /// What the code takes, gives and calls.
@@ -151,6 +154,10 @@ impl Executable {
 
     pub(crate) fn foreign(&self, position: usize) -> (&ForeignFunction, &Foreign) {
         (&self.interface.foreign[position], &self.foreign[position])
+    }
+
+    pub(crate) fn word_counts(&self) -> (usize, usize) {
+        self.word_counts
     }
 
     pub(crate) fn workers(&self) -> &'static Workers {

@@ -6,6 +6,9 @@
 //!
 //! All `unsafe` code of kenaz is in this crate, in the modules that opt in to it.
 
+#[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
+compile_error!("kenaz's runtime needs a 64-bit little-endian Unix");
+
 mod build;
 mod error;
 mod executable;

@@ -86,7 +86,8 @@ impl<S> Compiled<S> {
     }
 
     fn run<P, R: Output>(&self, inputs: impl Input<P>) -> Result<R::Host, Error> {
-        let (mut args, mut results) = (Args::default(), Results::default());
+        let mut args = Args::default();
+        let mut results = Results::default();
         inputs.pass(&mut args)?;
         self.program.run(0, &mut args.0, &mut [], &mut |result| results.push(result))?;
         Ok(R::take(&mut results)?)
@@ -95,7 +96,8 @@ impl<S> Compiled<S> {
     fn run_into<P, R>(&self, inputs: impl Input<P>, mut out: impl Dest<R>) -> Result<(), Error> {
         let mut results = Results::default();
         {
-            let (mut args, mut places) = (Args::default(), Places::default());
+            let mut args = Args::default();
+            let mut places = Places::default();
             inputs.pass(&mut args)?;
             out.offer(&mut places);
             self.program.run(0, &mut args.0, &mut places.0, &mut |result| results.push(result))?;

@@ -122,7 +122,7 @@ impl<'a> LentArgs<'a> {
     }
 
     fn view(&mut self) -> View<'a> {
-        self.0.next().and_then(|arg| arg.scalar_or_view().err()).expect("the next argument is an array")
+        self.0.next().and_then(Arg::view).expect("the next argument is an array")
     }
 }
 

@@ -84,6 +84,7 @@ macro_rules! arrays {
 arrays!(&Array<H, RANK>, Array<H, RANK>);
 
 /// Passes elements that lie in row-major order.
+#[inline(always)]
 pub(super) fn lend<'a, E: Plain>(
     elements: &'a [E::Host],
     shape: &[usize],

@@ -35,8 +35,8 @@ pub enum Origin {
 /// The source follows [`kenaz_codegen_cpu::abi`], and loading it runs nothing.
 pub(crate) unsafe fn build(source: &str, config: &Config) -> Result<Library, BuildError> {
     let compiler = Compiler::find(config)?;
-    // SAFETY: each path below holds what the compiler made of `source`, in a folder that no other
-    // user can change.
+    // SAFETY: each path below holds what the compiler made of `source`, in a folder that only this
+    // user can write.
     let load = |path: &Path, origin| unsafe { Library::load(path, origin) };
 
     if let Some(cache) = config.cache.as_deref().map(Cache::open).transpose()?.flatten() {

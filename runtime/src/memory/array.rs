@@ -9,50 +9,56 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::slice;
 
-use kenaz_ir::{ArrayValue, Failure, Fault, Prim, Span};
-use smallvec::SmallVec;
+use kenaz_ir::{ArrayValue, Failure, Prim, Span};
 
-use super::{Block, Element};
+use super::{Block, Element, Shape, byte_size, out_of_memory};
 
-/// The extent of each dimension, outermost first. Up to rank 6 it needs no heap.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape(SmallVec<[usize; 6]>);
+/// Any of the arrays here, or one of generated code's, without a copy of its shape.
+#[derive(Clone, Copy)]
+pub(crate) struct Parts<'a> {
+    prim: Prim,
+    shape: &'a [usize],
+    bytes: &'a [u8],
+}
 
-impl From<&[usize]> for Shape {
+impl<'a> Parts<'a> {
+    /// # Safety
+    /// Valid values of `prim` that fill the shape start at the aligned address `start`, and nothing
+    /// changes or frees them during `'a`. If there are none, any address will do.
     #[inline]
-    fn from(extents: &[usize]) -> Self {
-        Self(SmallVec::from_slice(extents))
+    pub(crate) unsafe fn from_raw(prim: Prim, shape: &'a [usize], start: *const u8) -> Self {
+        let bytes = byte_size(prim.bytes(), shape).expect("an array that exists has a size");
+        let start = if bytes == 0 { NonNull::<u64>::dangling().as_ptr().cast() } else { start };
+        // SAFETY: the caller's promise, or an empty slice at an address aligned for every element.
+        Self { prim, shape, bytes: unsafe { slice::from_raw_parts(start, bytes) } }
     }
-}
 
-impl FromIterator<usize> for Shape {
+    pub(crate) fn prim(self) -> Prim {
+        self.prim
+    }
+
+    pub(crate) fn shape(self) -> &'a [usize] {
+        self.shape
+    }
+
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The number of elements.
+    pub(crate) fn count(self) -> usize {
+        self.bytes.len() >> self.prim.bytes().ilog2()
+    }
+
     #[inline]
-    fn from_iter<I: IntoIterator<Item = usize>>(extents: I) -> Self {
-        Self(extents.into_iter().collect())
+    pub(crate) fn view(self) -> View<'a> {
+        View { prim: self.prim, shape: self.shape.into(), bytes: self.bytes }
     }
-}
 
-impl Deref for Shape {
-    type Target = [usize];
-
-    #[inline]
-    fn deref(&self) -> &[usize] {
-        &self.0
+    /// A copy, unless memory is exhausted.
+    pub(crate) fn to_buffer(self) -> Result<Buffer, Failure> {
+        Buffer::from_valid_bytes(self.prim, self.shape, self.bytes)
     }
-}
-
-/// The size of an array, unless it overflows. A zero extent makes it zero whatever the others.
-#[inline]
-pub(crate) fn byte_size(element_bytes: usize, shape: &[usize]) -> Option<usize> {
-    let bytes = shape.iter().fold(element_bytes, |bytes, &extent| bytes.saturating_mul(extent));
-    isize::try_from(bytes).is_ok().then_some(bytes)
-}
-
-/// The failure to allocate an array.
-#[cold]
-pub(crate) fn out_of_memory(shape: &[usize], span: Span) -> Failure {
-    let count = byte_size(1, shape).map_or(i64::MAX, |count| count as i64);
-    Failure { fault: Fault::OutOfMemory, values: vec![count.into()], span }
 }
 
 /// A borrowed array. Whoever takes one checks that its elements fill its shape.
@@ -67,18 +73,9 @@ impl<'a> View<'a> {
     /// Elements in row-major order, and their shape.
     #[inline]
     pub fn new<T: Element>(elements: &'a [T], shape: &[usize]) -> Self {
-        // SAFETY: a slice holds valid, aligned elements for as long as it is borrowed.
-        unsafe { Self::from_raw(T::PRIM, shape.into(), elements.as_ptr().cast(), size_of_val(elements)) }
-    }
-
-    /// # Safety
-    /// Unless `bytes` is zero, that many bytes from `start` are aligned, valid values of `prim`,
-    /// which nothing changes or frees during `'a`.
-    #[inline]
-    pub(crate) unsafe fn from_raw(prim: Prim, shape: Shape, start: *const u8, bytes: usize) -> Self {
-        let start = if bytes == 0 { NonNull::<u64>::dangling().as_ptr().cast() } else { start };
-        // SAFETY: the caller's promise, or an empty slice at an address aligned for every element.
-        Self { prim, shape, bytes: unsafe { slice::from_raw_parts(start, bytes) } }
+        // SAFETY: an element has no padding, so all of its bytes are initialised.
+        let bytes = unsafe { slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
+        Self { prim: T::PRIM, shape: shape.into(), bytes }
     }
 
     /// The type of the elements.
@@ -112,14 +109,9 @@ impl<'a> View<'a> {
         ArrayValue::from_bytes(self.prim, self.shape.to_vec(), self.bytes.to_vec())
     }
 
-    pub(crate) fn bytes(&self) -> &'a [u8] {
-        self.bytes
-    }
-
-    /// Whether the elements fill the shape, and each extent is a size of the IR.
-    pub(crate) fn is_whole(&self) -> bool {
-        byte_size(self.prim.bytes(), &self.shape) == Some(self.bytes.len())
-            && self.shape.iter().all(|&extent| i64::try_from(extent).is_ok())
+    #[inline]
+    pub(crate) fn parts(&self) -> Parts<'_> {
+        Parts { prim: self.prim, shape: &self.shape, bytes: self.bytes }
     }
 }
 
@@ -142,10 +134,9 @@ impl<'a> ViewMut<'a> {
         Self { prim: T::PRIM, shape: shape.into(), bytes }
     }
 
-    /// The array, for reading.
     #[inline]
-    pub fn view(&self) -> View<'_> {
-        View { prim: self.prim, shape: self.shape.clone(), bytes: self.bytes }
+    pub(crate) fn parts(&self) -> Parts<'_> {
+        Parts { prim: self.prim, shape: &self.shape, bytes: self.bytes }
     }
 
     pub(crate) fn start(&mut self) -> *mut u8 {
@@ -172,17 +163,8 @@ impl Buffer {
         Ok(Self { prim, shape: shape.into(), bytes, block })
     }
 
-    /// A copy of a borrowed array, unless memory is exhausted.
-    ///
-    /// # Panics
-    /// If its elements do not fill its shape.
-    pub fn copy_of(view: &View) -> Result<Self, Failure> {
-        Self::from_valid_bytes(view.prim, &view.shape, view.bytes)
-    }
-
     /// A copy of a value of the IR, unless memory is exhausted.
     pub fn from_value(value: &ArrayValue) -> Result<Self, Failure> {
-        const { assert!(cfg!(target_endian = "little"), "the IR's values are little-endian") };
         Self::from_valid_bytes(value.prim(), value.shape(), value.bytes())
     }
 
@@ -215,8 +197,14 @@ impl Buffer {
     /// The array, for reading.
     #[inline]
     pub fn view(&self) -> View<'_> {
+        self.parts().view()
+    }
+
+    #[inline]
+    pub(crate) fn parts(&self) -> Parts<'_> {
         // SAFETY: the block holds the elements, and they change only through `&mut self`.
-        unsafe { View::from_raw(self.prim, self.shape.clone(), self.block.start().as_ptr(), self.bytes) }
+        let bytes = unsafe { slice::from_raw_parts(self.block.start().as_ptr(), self.bytes) };
+        Parts { prim: self.prim, shape: &self.shape, bytes }
     }
 
     /// The elements, for writing.

@@ -44,6 +44,7 @@ struct Ledger {
 }
 
 impl Ledgers {
+    #[inline(always)]
     pub(crate) fn new(workers: usize) -> Self {
         Self { caller: Mutex::default(), helpers: OnceLock::new(), workers }
     }
@@ -66,12 +67,19 @@ impl Ledgers {
         own.or_else(|| self.all().find_map(|mut ledger| ledger.remove(address)))
     }
 
-    pub(crate) fn stats(&self) -> MemoryStats {
-        self.all().fold(MemoryStats::default(), |total, ledger| MemoryStats {
-            allocations: total.allocations + ledger.stats.allocations,
-            fresh_allocations: total.fresh_allocations + ledger.stats.fresh_allocations,
-            peak_bytes: total.peak_bytes + ledger.stats.peak_bytes,
-        })
+    /// The account of a call whose workers have all finished, so that it needs no lock.
+    pub(crate) fn close(&mut self) -> Closed<'_> {
+        let caller = self.caller.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let Some(helpers) = self.helpers.take() else { return Closed(caller) };
+        for helper in helpers {
+            let helper = helper.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+            caller.blocks.extend(helper.blocks);
+            caller.live_bytes += helper.live_bytes;
+            caller.stats.allocations += helper.stats.allocations;
+            caller.stats.fresh_allocations += helper.stats.fresh_allocations;
+            caller.stats.peak_bytes += helper.stats.peak_bytes;
+        }
+        Closed(caller)
     }
 
     fn of(&self, worker: usize) -> MutexGuard<'_, Ledger> {
@@ -83,6 +91,20 @@ impl Ledgers {
     fn all(&self) -> impl Iterator<Item = MutexGuard<'_, Ledger>> {
         let helpers = self.helpers.get().into_iter().flatten().map(|ledger| &ledger.0);
         [&self.caller].into_iter().chain(helpers).map(lock)
+    }
+}
+
+/// All blocks that are left when a call has ended.
+pub(crate) struct Closed<'a>(&'a mut Ledger);
+
+impl Closed<'_> {
+    /// Takes out the block that starts at an address, if there is one.
+    pub(crate) fn remove(&mut self, address: *const u8) -> Option<Block> {
+        self.0.remove(address)
+    }
+
+    pub(crate) fn stats(&self) -> MemoryStats {
+        self.0.stats
     }
 }
 

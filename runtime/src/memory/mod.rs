@@ -4,11 +4,14 @@ mod array;
 mod element;
 mod ledger;
 mod pool;
+mod shape;
 
-pub use array::{Buffer, Elements, Shape, View, ViewMut};
-pub(crate) use array::{byte_size, out_of_memory};
+pub(crate) use array::Parts;
+pub use array::{Buffer, Elements, View, ViewMut};
 pub use element::Element;
-pub(crate) use ledger::Ledgers;
 pub use ledger::MemoryStats;
+pub(crate) use ledger::{Closed, Ledgers};
 pub(crate) use pool::Block;
 pub use pool::release_memory;
+pub use shape::Shape;
+pub(crate) use shape::{byte_size, out_of_memory};

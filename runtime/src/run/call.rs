@@ -7,10 +7,10 @@ use std::panic;
 use kenaz_imp::Slot;
 use kenaz_ir::{Failure, Value};
 
-use super::arg::{Words, unflatten, word_count};
+use super::arg::{Peek, Words, take_words, unflatten};
 use super::context::{Call, Context, Stop};
-use crate::memory::Ledgers;
-use crate::{Arg, Buffer, CallError, Executable, MemoryStats, Place, Returned, View};
+use crate::memory::{Closed, Parts};
+use crate::{Arg, Buffer, CallError, Executable, Interface, MemoryStats, Place, Returned};
 
 impl Executable {
     /// Runs the program and hands each result to `receive`, in order.
@@ -27,24 +27,12 @@ impl Executable {
         receive: &mut dyn FnMut(Returned),
     ) -> Result<MemoryStats, CallError> {
         let interface = self.interface();
-        check_args(args, &interface.params)?;
-        check_places(places, &interface.results)?;
-        places.iter_mut().for_each(Place::reset);
+        let ((arg_count, result_count), mut words) = (self.word_counts(), Words::default());
+        let (arg_words, result_words) = words.room_for(arg_count + result_count).split_at_mut(arg_count);
+        flatten_args(args, interface, arg_words)?;
+        prepare_places(places, &interface.results)?;
 
-        let mut words = Words::new();
-        for (position, arg) in args.iter_mut().enumerate() {
-            if let Arg::Lent(view) = arg
-                && position < interface.donated
-            {
-                *arg = Arg::Owned(Buffer::copy_of(view)?);
-            }
-            arg.flatten(&mut words);
-        }
-        let first_result = words.len();
-        words.resize(first_result + word_count(&interface.results), 0);
-        let (arg_words, result_words) = words.split_at_mut(first_result);
-
-        let call = Call::new(self);
+        let mut call = Call::new(self);
         let places = RefCell::new(places);
         let claim = |result: usize, claim| places.borrow_mut().get_mut(result)?.claim(claim);
         let context = Context::of_caller(&call, &claim);
@@ -59,17 +47,20 @@ impl Executable {
             });
         }
 
-        let mut owners = Owners { ledgers: &call.ledgers, args, places: places.into_inner() };
+        let mut owners = Owners { blocks: call.ledgers.close(), args, places: places.into_inner() };
         // SAFETY: the code succeeded, so it wrote its results. Their elements lie in memory that the
         // call, the arguments or the places hold, and each view is gone before its memory is.
         let results = unsafe { unflatten(&interface.results, result_words.as_ptr()) };
         for (position, result) in results.enumerate() {
-            receive(match result.scalar_or_view() {
-                Ok(scalar) => Returned::Scalar(scalar),
-                Err(view) => owners.collect(position, view)?,
-            });
+            match result {
+                Peek::Scalar(scalar) => receive(Returned::Scalar(scalar)),
+                Peek::Array(array) if owners.keep_in_place(position, array) => {
+                    receive(Returned::Placed(array.shape().into()));
+                }
+                Peek::Array(array) => receive(Returned::Array(owners.hand_over(array)?)),
+            }
         }
-        Ok(call.ledgers.stats())
+        Ok(owners.blocks.stats())
     }
 
     /// Runs the program on copies of values of the IR.
@@ -90,67 +81,78 @@ impl Executable {
     }
 }
 
-fn check_args(args: &[Arg], params: &[Slot]) -> Result<(), CallError> {
-    if args.len() != params.len() {
-        let message = format!("the program takes {} arguments, and got {}", params.len(), args.len());
-        return Err(CallError::Arguments(message));
+/// Checks the arguments and fills their words.
+fn flatten_args(args: &mut [Arg], interface: &Interface, mut words: &mut [u64]) -> Result<(), CallError> {
+    if args.len() != interface.params.len() {
+        return Err(wrong_count(args.len(), interface.params.len()));
     }
-    let Some(position) = args.iter().zip(params).position(|(arg, &slot)| !arg.fits(slot)) else {
-        return Ok(());
-    };
-    let got = match args[position].scalar_or_view() {
-        Ok(scalar) => format!("the scalar {scalar:?}"),
-        Err(view) => {
-            let count = view.bytes().len() / view.prim().bytes();
-            format!("{count} elements of {} with the shape {:?}", view.prim(), view.shape())
+    for (position, (arg, &slot)) in args.iter_mut().zip(&interface.params).enumerate() {
+        let words = take_words(&mut words, slot);
+        if arg.flatten(slot, words).is_none() {
+            return Err(wrong_argument(position, slot, arg));
         }
-    };
-    let Slot { prim, rank } = params[position];
-    Err(CallError::Arguments(format!(
-        "argument {position} must be {}{prim}, and is {got}",
-        "[]".repeat(rank)
-    )))
+        if position < interface.donated && matches!(arg, Arg::Lent(_)) {
+            arg.replace_by_copy(words)?;
+        }
+    }
+    Ok(())
 }
 
-fn check_places(places: &[Place], results: &[Slot]) -> Result<(), CallError> {
-    let fits =
-        |(place, slot): (&Place, &Slot)| place.prim().is_none_or(|prim| prim == slot.prim && slot.rank > 0);
-    if places.is_empty() || places.len() == results.len() && places.iter().zip(results).all(fits) {
+#[cold]
+fn wrong_count(args: usize, params: usize) -> CallError {
+    CallError::Arguments(format!("the program takes {params} arguments, and got {args}"))
+}
+
+#[cold]
+fn wrong_argument(position: usize, Slot { prim, rank }: Slot, arg: &Arg) -> CallError {
+    let got = match arg.peek() {
+        Peek::Scalar(scalar) => format!("the scalar {scalar:?}"),
+        Peek::Array(array) => {
+            format!("{} elements of {} with the shape {:?}", array.count(), array.prim(), array.shape())
+        }
+    };
+    CallError::Arguments(format!("argument {position} must be {}{prim}, and is {got}", "[]".repeat(rank)))
+}
+
+fn prepare_places(places: &mut [Place], results: &[Slot]) -> Result<(), CallError> {
+    let fits = |(place, &slot): (&mut Place, &Slot)| place.prepare(slot);
+    if places.is_empty() || places.len() == results.len() && places.iter_mut().zip(results).all(fits) {
         return Ok(());
     }
-    let offered: Vec<_> = places.iter().map(Place::prim).collect();
-    Err(CallError::Arguments(format!("places for {offered:?} do not fit the results {results:?}")))
+    Err(wrong_places(results))
+}
+
+#[cold]
+fn wrong_places(results: &[Slot]) -> CallError {
+    CallError::Arguments(format!("the places do not fit the results {results:?}"))
 }
 
 /// All that may hold the elements of a result.
 struct Owners<'c, 'a, 'p> {
-    ledgers: &'c Ledgers,
+    blocks: Closed<'c>,
     args: &'c [Arg<'a>],
     places: &'c mut [Place<'p>],
 }
 
 impl Owners<'_, '_, '_> {
-    /// Hands over an array that generated code returned.
-    fn collect(&mut self, position: usize, view: View) -> Result<Returned, Failure> {
-        let (start, bytes) = (view.bytes().as_ptr(), view.bytes().len());
-        if let Some(place) = self.places.get_mut(position)
-            // SAFETY: a view's elements are valid.
-            && unsafe { place.keep(start, bytes / view.prim().bytes()) }
-        {
-            return Ok(Returned::Placed(view.shape().into()));
-        }
-        if let Some(Arg::Donated(arg)) = self.args.get(position)
-            && (arg.view().prim(), arg.view().bytes().as_ptr()) == (view.prim(), start)
-        {
-            return Ok(Returned::Placed(view.shape().into()));
-        }
-        Ok(Returned::Array(match self.ledgers.remove(0, start) {
-            Some(block) if !block.is_far_larger_than(bytes) => {
-                // SAFETY: the block starts where the view does.
-                unsafe { Buffer::from_block(view.prim(), view.shape().into(), block) }
+    /// Keeps a result that lies in the caller's memory for it, and tells whether it does.
+    fn keep_in_place(&mut self, position: usize, array: Parts) -> bool {
+        let start = array.bytes().as_ptr();
+        let holds_it = |arg: Parts| (arg.prim(), arg.bytes().as_ptr()) == (array.prim(), start);
+        // SAFETY: an array's elements are valid.
+        self.places.get_mut(position).is_some_and(|place| unsafe { place.keep(start, array.count()) })
+            || matches!(self.args.get(position), Some(Arg::Donated(arg)) if holds_it(arg.parts()))
+    }
+
+    /// Gives any other result a block of its own.
+    fn hand_over(&mut self, array: Parts) -> Result<Buffer, Failure> {
+        match self.blocks.remove(array.bytes().as_ptr()) {
+            Some(block) if !block.is_far_larger_than(array.bytes().len()) => {
+                // SAFETY: the block starts where the array does.
+                Ok(unsafe { Buffer::from_block(array.prim(), array.shape().into(), block) })
             }
-            // The rest are empty, or a small part of their block, or lie in another result's place.
-            _held_until_copied => Buffer::copy_of(&view)?,
-        }))
+            // The rest are empty, or a small part of their block, or lie in an argument.
+            _held_until_copied => array.to_buffer(),
+        }
     }
 }

@@ -13,12 +13,12 @@ use std::sync::{Mutex, PoisonError};
 use kenaz_imp::Site;
 use kenaz_ir::{Failure, Scalar, fill_template};
 
-use super::arg::unflatten;
+use super::arg::{Peek, read_words, unflatten};
 use super::foreign;
 use super::launch::{self, Team};
 use super::place::Claim;
 use crate::memory::{Block, Ledgers, byte_size, out_of_memory};
-use crate::{CallError, Executable, Shape};
+use crate::{CallError, Executable};
 
 pub(super) type Status = c_int;
 pub(super) const SUCCESS: Status = 0;
@@ -111,6 +111,7 @@ pub(super) enum Stop {
 }
 
 impl<'a> Call<'a> {
+    #[inline(always)]
     pub(super) fn new(executable: &'a Executable) -> Self {
         let ledgers = Ledgers::new(executable.workers().count());
         Self { executable, ledgers, stop: Mutex::new(None), stopped: AtomicBool::new(false) }
@@ -150,12 +151,10 @@ unsafe extern "C" fn allocate(
     result: c_int,
 ) -> Option<NonNull<u8>> {
     // SAFETY: the caller's promise.
-    let extent = |axis| unsafe { extents.add(axis).read() };
-    let shape: Shape =
-        (0..rank as usize).map(|axis| usize::try_from(extent(axis)).unwrap_or(usize::MAX)).collect();
+    let shape = unsafe { read_words(extents.cast(), rank as usize) };
     let (element_bytes, zeroed) = (element_bytes as usize, zeroed != 0);
 
-    let start = byte_size(element_bytes, &shape).and_then(|bytes| {
+    let start = byte_size(element_bytes, shape).and_then(|bytes| {
         let placed = usize::try_from(result).ok().and_then(|result| {
             let overwritten = context.call.executable.defines_every_element();
             (context.claim_place)(
@@ -170,7 +169,7 @@ unsafe extern "C" fn allocate(
     });
     if start.is_none() {
         let &Site::Allocate(span) = context.site(site) else { panic!("site {site} is not an allocation") };
-        context.call.stop(Stop::Error(out_of_memory(&shape, span).into()));
+        context.call.stop(Stop::Error(out_of_memory(shape, span).into()));
     }
     start
 }
@@ -199,7 +198,7 @@ unsafe extern "C" fn fail(context: &Context, site: c_uint, words: *const u64) ->
 unsafe extern "C" fn print(context: &Context, site: c_uint, words: *const u64) {
     let Site::Print { template, values } = context.site(site) else { panic!("site {site} is not a print") };
     // SAFETY: the caller's promise. The arrays are copied before generated code goes on.
-    let values: Vec<_> = unsafe { unflatten(values, words) }.map(|value| value.to_value()).collect();
+    let values: Vec<_> = unsafe { unflatten(values, words) }.map(Peek::to_value).collect();
     let line = fill_template(template, &values) + "\n";
     // A closed standard error is no reason to stop a program.
     let _ = io::stderr().write_all(line.as_bytes());

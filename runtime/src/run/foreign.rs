@@ -10,9 +10,9 @@ use kenaz_imp::ForeignFunction;
 use kenaz_ir::Failure;
 use smallvec::SmallVec;
 
-use super::arg::{Words, unflatten};
+use super::arg::{Words, take_words, unflatten, word_count};
 use super::context::{Context, SUCCESS, Status, Stop};
-use crate::{Arg, Buffer, CallError};
+use crate::{Arg, CallError};
 
 type Implementation = dyn Fn(&[Arg], &mut dyn FnMut(Arg)) -> Result<(), Failure> + Send + Sync;
 
@@ -59,12 +59,14 @@ pub(super) unsafe extern "C" fn call_foreign(
     let mut lent = SmallVec::<[Arg; 12]>::new();
     // SAFETY: the caller's promise. The arrays are lent until we return, which the implementation's
     // type keeps it from outlasting.
-    lent.extend(unsafe { unflatten(&declaration.param_slots, args) });
-    let mut words = Words::new();
-    match panic::catch_unwind(AssertUnwindSafe(|| run(context, declaration, foreign, &lent, &mut words))) {
+    unsafe { unflatten(&declaration.param_slots, args) }.for_each(|arg| lent.push(arg.lend()));
+    let count = word_count(&declaration.result_slots);
+    let mut words = Words::default();
+    let words = words.room_for(count);
+    match panic::catch_unwind(AssertUnwindSafe(|| run(context, declaration, foreign, &lent, words))) {
         Ok(Ok(())) => {
-            // SAFETY: `run` checked that these are the words of exactly the declared results.
-            (0..words.len()).for_each(|position| unsafe { results.add(position).write(words[position]) });
+            // SAFETY: there is room for the declared results, and the arguments are no longer read.
+            (0..count).for_each(|position| unsafe { results.add(position).write(words[position]) });
             SUCCESS
         }
         Ok(Err(error)) => context.call.stop(Stop::Error(error)),
@@ -77,32 +79,29 @@ fn run(
     declaration: &ForeignFunction,
     foreign: &Foreign,
     args: &[Arg],
-    words: &mut Words,
+    mut words: &mut [u64],
 ) -> Result<(), CallError> {
     let misfit = || CallError::ForeignResults(declaration.name.clone());
     let mut slots = declaration.result_slots.iter();
     let mut outcome = Ok(());
+    let mut accept = |mut result: Arg| {
+        let &slot = slots.next().ok_or_else(misfit)?;
+        let words = take_words(&mut words, slot);
+        result.flatten(slot, words).ok_or_else(misfit)?;
+        if matches!(result, Arg::Lent(_) | Arg::Donated(_)) {
+            result.replace_by_copy(words)?;
+        }
+        if let Arg::Owned(buffer) = result {
+            let (block, bytes) = buffer.into_block();
+            context.adopt(block, bytes);
+        }
+        Ok::<_, CallError>(())
+    };
     (foreign.implementation)(args, &mut |result| {
         if outcome.is_ok() {
-            let fits = slots.next().is_some_and(|&slot| result.fits(slot));
-            outcome = if fits { accept(context, result, words) } else { Err(misfit()) };
+            outcome = accept(result);
         }
     })?;
     outcome?;
     slots.next().map_or(Ok(()), |_| Err(misfit()))
-}
-
-/// Flattens a result, moving an array to a block that the call owns.
-fn accept(context: &Context, mut result: Arg, words: &mut Words) -> Result<(), CallError> {
-    if !matches!(result, Arg::Owned(_))
-        && let Err(view) = result.scalar_or_view()
-    {
-        result = Arg::Owned(Buffer::copy_of(&view)?);
-    }
-    result.flatten(words);
-    if let Arg::Owned(buffer) = result {
-        let (block, bytes) = buffer.into_block();
-        context.adopt(block, bytes);
-    }
-    Ok(())
 }

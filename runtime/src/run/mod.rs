@@ -8,6 +8,7 @@ mod launch;
 mod place;
 mod workers;
 
+pub(crate) use arg::word_count;
 pub use arg::{Arg, Returned};
 pub(crate) use context::EntryFn;
 pub use foreign::Foreign;

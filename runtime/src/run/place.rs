@@ -3,10 +3,12 @@
 
 use std::fmt::Debug;
 use std::ptr::NonNull;
+use std::slice;
 
+use kenaz_imp::Slot;
 use kenaz_ir::Prim;
 
-use crate::{Element, ViewMut};
+use crate::Element;
 
 /// Memory in which a result may be built, which saves allocating and copying it. Whether it was
 /// used shows in the [`Returned`](crate::Returned) value. If not, or if the call fails, it holds
@@ -21,7 +23,8 @@ pub struct Place<'a> {
 
 #[derive(Debug)]
 enum Memory<'a> {
-    Fixed(ViewMut<'a>, usize),
+    /// Only generated code writes through the bytes, and it writes values of the place's type.
+    Fixed(&'a mut [u8]),
     Resizable(&'a mut dyn Resizable),
 }
 
@@ -42,8 +45,9 @@ impl<'a> Place<'a> {
     /// A slice, which serves only a block of exactly its size.
     #[inline]
     pub fn slice<T: Element>(elements: &'a mut [T]) -> Self {
-        let len = elements.len();
-        Self { memory: Some((T::PRIM, Memory::Fixed(ViewMut::new(elements, &[len]), len))), claimed: None }
+        // SAFETY: an element has no padding, and the bytes stay valid elements.
+        let bytes = unsafe { slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), size_of_val(elements)) };
+        Self { memory: Some((T::PRIM, Memory::Fixed(bytes))), claimed: None }
     }
 
     /// A vector, which is resized to the result if it is used.
@@ -52,13 +56,10 @@ impl<'a> Place<'a> {
         Self { memory: Some((T::PRIM, Memory::Resizable(elements))), claimed: None }
     }
 
-    pub(super) fn prim(&self) -> Option<Prim> {
-        self.memory.as_ref().map(|&(prim, _)| prim)
-    }
-
-    /// Forgets what an earlier call did with the place.
-    pub(super) fn reset(&mut self) {
+    /// Forgets what an earlier call did with the place, and tells whether it suits a result.
+    pub(super) fn prepare(&mut self, result: Slot) -> bool {
         self.claimed = None;
+        self.memory.as_ref().is_none_or(|&(prim, _)| prim == result.prim && result.rank > 0)
     }
 
     /// The address of room for the elements, if the place has it and is still free.
@@ -67,13 +68,14 @@ impl<'a> Place<'a> {
         if self.claimed.is_some() || claim.count == 0 || claim.element_bytes != prim.bytes() {
             return None;
         }
+        let size = claim.count * claim.element_bytes;
         let start = match memory {
-            Memory::Fixed(view, len) => NonNull::new(view.start()).filter(|_| *len == claim.count)?,
+            Memory::Fixed(bytes) => NonNull::new(bytes.as_mut_ptr()).filter(|_| bytes.len() == size)?,
             Memory::Resizable(vec) => vec.make_room(claim.count, !claim.overwritten)?,
         };
         if claim.zeroed {
             // SAFETY: there is room for `count` elements, and zero is a value of each type.
-            unsafe { start.write_bytes(0, claim.count * claim.element_bytes) };
+            unsafe { start.write_bytes(0, size) };
         }
         self.claimed = Some((start, claim.count));
         Some(start)
