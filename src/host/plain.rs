@@ -81,7 +81,6 @@ impl<T: Prim> Plain for Val<T> {
     type Host = T;
 
     const SCALARS: usize = 1;
-    #[expect(clippy::redundant_closure, reason = "only a closure is generic over the lifetime of a type")]
     const DIRECT: Option<Direct<T>> = Some(Direct {
         prim: T::PRIM,
         view: |elements, shape| View::new(elements, shape),
