@@ -1,11 +1,11 @@
 //! `SegRed`, and the folding that the other operations share.
 
-use kenaz_imp::lower::{Array, Operand};
-use kenaz_imp::{Expr, LaneOp, Var};
+use kenaz_imp::lower::Operand;
+use kenaz_imp::{Expr, LaneOp};
 use kenaz_ir::Monoid;
 
 use super::Level;
-use super::nest::{MOST_CHUNKS, Nest, Range, lent, operands, scalars};
+use super::nest::{MOST_CHUNKS, Nest, Range, operands, scalars};
 
 /// Runs of an odd multiple of this many elements start in different sets of the cache.
 const RUN_QUANTUM: i64 = 16;
@@ -15,16 +15,6 @@ pub(super) type Elements<'f, 'a> = &'f dyn Fn(Expr<'a>) -> Vec<Operand<'a>>;
 
 /// Emits a lane's loop. It gets the lane's number, and a way to fold in the element at an index.
 type Feed<'f, 'a> = &'f dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>));
-
-/// A running fold.
-pub(super) struct Accumulator<'a>(Vec<Part<'a>>);
-
-#[derive(Clone, Copy)]
-enum Part<'a> {
-    Scalar(Var),
-    /// A block that is overwritten.
-    Array(Array<'a>),
-}
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
@@ -146,73 +136,6 @@ impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn extracted(&self, values: &[Operand<'a>], lane: u16) -> Vec<Operand<'a>> {
         let parts = values.iter().map(|value| self.b.across_lanes(LaneOp::Extract(lane), &[value.scalar()]));
         scalars(&parts.map(|part| self.b.bind(part)).collect::<Vec<_>>())
-    }
-
-    /// The parts of the neutral element of several monoids side by side.
-    pub(super) fn neutral(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
-        monoids.iter().flat_map(|monoid| lent(&self.cx.operands(&monoid.neutral))).collect()
-    }
-
-    /// Applies several monoids side by side. The caller releases the result.
-    pub(super) fn combine(
-        &self,
-        monoids: &[Monoid],
-        left: &[Operand<'a>],
-        right: &[Operand<'a>],
-    ) -> Vec<Operand<'a>> {
-        let mut combined = Vec::new();
-        for monoid in monoids {
-            let parts = combined.len()..combined.len() + monoid.neutral.len();
-            combined.extend(self.cx.apply(&monoid.combine, &[&left[parts.clone()], &right[parts]].concat()));
-        }
-        combined
-    }
-
-    /// An accumulator that starts as a copy of `first`.
-    pub(super) fn accumulator(&self, first: &[Operand<'a>]) -> Accumulator<'a> {
-        let parts = first.iter().map(|&value| match value {
-            Operand::Scalar(scalar) => Part::Scalar(self.b.declare(scalar)),
-            Operand::Array(array) => {
-                let block = self.cx.allocate(array.prim(), array.shape);
-                self.cx.write(block, &[], value.lent());
-                Part::Array(block)
-            }
-        });
-        Accumulator(parts.collect())
-    }
-
-    /// Lends the present value. Its arrays change with the accumulator.
-    pub(super) fn current(&self, accumulator: &Accumulator<'a>) -> Vec<Operand<'a>> {
-        let parts = accumulator.0.iter().map(|&part| match part {
-            Part::Scalar(var) => self.b.bind(var).into(),
-            Part::Array(block) => Operand::from(block).lent(),
-        });
-        parts.collect()
-    }
-
-    /// Replaces the value, and releases the new one.
-    pub(super) fn replace(&self, accumulator: &Accumulator<'a>, values: &[Operand<'a>]) {
-        for (&part, &value) in accumulator.0.iter().zip(values) {
-            match part {
-                Part::Scalar(var) => self.b.assign(var, value.scalar()),
-                Part::Array(block) => self.cx.write(block, &[], value),
-            }
-        }
-    }
-
-    /// Folds in an element from the right, and releases it.
-    pub(super) fn absorb(&self, accumulator: &Accumulator<'a>, monoids: &[Monoid], element: &[Operand<'a>]) {
-        self.replace(accumulator, &self.combine(monoids, &self.current(accumulator), element));
-        self.release(element);
-    }
-
-    /// The last value, which the caller releases.
-    pub(super) fn finish(&self, accumulator: Accumulator<'a>) -> Vec<Operand<'a>> {
-        let parts = accumulator.0.into_iter().map(|part| match part {
-            Part::Scalar(var) => self.b.bind(var).into(),
-            Part::Array(block) => block.into(),
-        });
-        parts.collect()
     }
 }
 

@@ -89,10 +89,6 @@ impl<'a> Nest<'_, 'a, '_> {
         operands(&dests)
     }
 
-    fn dests(&self, target: &Scatter) -> Vec<Array<'a>> {
-        target.dests.iter().map(|&dest| self.cx.operand(dest).array()).collect()
-    }
-
     /// Folds the elements of a range into `table`, whose bins are the flattened ones of `dest`.
     fn fold_into(
         &self,
@@ -132,18 +128,6 @@ impl<'a> Nest<'_, 'a, '_> {
                 b.repeat(0, stage.end, 1, |slot| deliver(&self.read(&staged, slot)));
             });
         });
-    }
-
-    /// Folds `values` into a bin, and releases them.
-    pub(super) fn fold_at(
-        &self,
-        table: &[Array<'a>],
-        bin: Expr<'a>,
-        monoid: &[Monoid],
-        values: &[Operand<'a>],
-    ) {
-        self.write(table, bin, &self.combine(monoid, &self.read(table, bin), values));
-        self.release(values);
     }
 
     /// If the first `depth` of `values` are an index within `dest`, runs `put` with its flat position

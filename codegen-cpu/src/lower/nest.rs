@@ -1,7 +1,10 @@
 //! One segmented operation while it is lowered: its elements, its chunks and its tables.
 
-use kenaz_imp::lower::{Array, Lowering, Operand};
-use kenaz_imp::{Builder, Expr, Instr, Query};
+use std::ops::Deref;
+
+use kenaz_imp::lower::{Array, Lowering, Segmented};
+pub(super) use kenaz_imp::lower::{Range, lent, operands, scalars};
+use kenaz_imp::{Expr, Instr, Query};
 use kenaz_ir::{Op, Scalar, SegOp, Type, VarId};
 
 use super::plan::{self, Lanes, MOST_WORK};
@@ -16,60 +19,29 @@ pub(super) const MOST_CHUNKS: i64 = 512;
 /// The buffers of a chunk that is passed over twice. They stay in the second-level cache.
 const BUFFER_BYTES: usize = 128 << 10;
 
-/// The indices from `start` up to `end`, which is not below it.
-#[derive(Clone, Copy)]
-pub(super) struct Range<'a> {
-    pub(super) start: Expr<'a>,
-    pub(super) end: Expr<'a>,
-}
-
-impl<'a> Range<'a> {
-    pub(super) fn new(b: &Builder<'a>, start: impl Into<Expr<'a>>, end: impl Into<Expr<'a>>) -> Self {
-        Self { start: b.bind(start), end: b.bind(end) }
-    }
-
-    pub(super) fn len(self, b: &Builder<'a>) -> Expr<'a> {
-        b.sub(self.end, self.start)
-    }
-}
-
 pub(super) struct Nest<'n, 'a, 'p> {
     pub(super) cpu: &'n Cpu,
-    pub(super) cx: &'n Lowering<'a, 'p>,
-    pub(super) b: &'n Builder<'a>,
-    pub(super) op: &'n SegOp,
-    pub(super) results: &'n [VarId],
+    shared: Segmented<'n, 'a, 'p>,
     pub(super) level: Level,
-    pub(super) space: Vec<Expr<'a>>,
-    /// The number of points in the space.
-    pub(super) total: Expr<'a>,
     pub(super) lanes: Option<Lanes>,
     /// For one element.
     work: Expr<'a>,
 }
 
+impl<'n, 'a, 'p> Deref for Nest<'n, 'a, 'p> {
+    type Target = Segmented<'n, 'a, 'p>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.shared
+    }
+}
+
 impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     pub(super) fn new(cpu: &'n Cpu, cx: &'n Lowering<'a, 'p>, op: &'n SegOp, results: &'n [VarId]) -> Self {
-        let (b, level, space) = (&cx.b, cpu.level.get(), cx.scalars(&op.space));
+        let level = cpu.level.get();
         let lanes = if level == Level::Lane { None } else { plan::lanes(&cx.program.vars, op, &cpu.target) };
         let work = if level == Level::Lane { 1.into() } else { plan::work(cx, op, lanes) };
-        Self { cpu, cx, b, op, results, level, total: b.product(&space), space, lanes, work }
-    }
-
-    /// Emits the body at a point.
-    pub(super) fn element(&self, indices: &[Expr<'a>]) -> Vec<Operand<'a>> {
-        self.cx.apply(&self.op.body, &scalars(indices))
-    }
-
-    /// The arrays for the results from `first` on.
-    pub(super) fn outputs(&self, first: usize) -> Vec<Array<'a>> {
-        self.results[first..].iter().map(|&result| self.cx.allocate_result(result)).collect()
-    }
-
-    /// A temporary array of `count` elements for each type.
-    pub(super) fn buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
-        let shape = |element: &Type| [vec![count], self.cx.scalars(&element.shape)].concat();
-        elements.iter().map(|element| self.cx.allocate(element.prim, &shape(element))).collect()
+        Self { cpu, shared: Segmented::new(cx, op, results), level, lanes, work }
     }
 
     /// Buffers of at least `count` elements for each worker, so that a chunk allocates nothing.
@@ -96,24 +68,6 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
             false => Array::view(self.b.scratch(element.prim, bound as u32), self.b.slice(&[count])),
         };
         elements.iter().map(table).collect()
-    }
-
-    pub(super) fn read(&self, arrays: &[Array<'a>], index: Expr<'a>) -> Vec<Operand<'a>> {
-        arrays.iter().map(|array| array.get(self.b, &[index])).collect()
-    }
-
-    /// Writes a value to each array, and releases it.
-    pub(super) fn write(&self, arrays: &[Array<'a>], index: Expr<'a>, values: &[Operand<'a>]) {
-        arrays.iter().zip(values).for_each(|(&array, &value)| self.cx.write(array, &[index], value));
-    }
-
-    /// The row of each array at an index, for those that have rows.
-    pub(super) fn rows(&self, arrays: &[Array<'a>], index: Expr<'a>) -> Vec<Option<Array<'a>>> {
-        arrays.iter().map(|array| (array.shape.len() > 1).then(|| array.row(self.b, &[index]))).collect()
-    }
-
-    pub(super) fn release(&self, values: &[impl Into<Operand<'a>> + Copy]) {
-        values.iter().for_each(|&value| self.cx.release(value));
     }
 
     /// Whether other cores should help. Prints keep their order by staying on one.
@@ -175,11 +129,6 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         });
     }
 
-    pub(super) fn chunk(&self, total: Expr<'a>, len: Expr<'a>, number: Expr<'a>) -> Range<'a> {
-        let start = self.b.bind(self.b.mul(number, len));
-        Range::new(self.b, start, self.b.add(start, self.b.min(len, self.b.sub(total, start))))
-    }
-
     /// Covers `0..total` with ranges, where their number and order do not matter.
     pub(super) fn share_out(&self, total: Expr<'a>, fill: impl FnOnce(Range<'a>)) {
         if self.level == Level::Host {
@@ -219,36 +168,4 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
             });
         });
     }
-
-    /// The indices of a flat position within `extents`.
-    pub(super) fn unflatten(&self, mut position: Expr<'a>, extents: &[Expr<'a>]) -> Vec<Expr<'a>> {
-        let mut indices = vec![position; extents.len()];
-        for (axis, &extent) in extents.iter().enumerate().skip(1).rev() {
-            indices[axis] = self.b.bind(self.b.rem(position, extent));
-            position = self.b.bind(self.b.div(position, extent));
-            indices[0] = position;
-        }
-        indices
-    }
-
-    /// Each array with its first `depth` dimensions made one.
-    pub(super) fn flattened(&self, arrays: &[Array<'a>], depth: usize) -> Vec<Array<'a>> {
-        let flatten = |array: &Array<'a>| {
-            let (outer, inner) = array.shape.split_at(depth);
-            Array::view(array.memory, self.b.slice(&[&[self.b.bind(self.b.product(outer))], inner].concat()))
-        };
-        arrays.iter().map(flatten).collect()
-    }
-}
-
-pub(super) fn scalars<'a>(values: &[Expr<'a>]) -> Vec<Operand<'a>> {
-    values.iter().map(|&value| value.into()).collect()
-}
-
-pub(super) fn operands<'a>(arrays: &[Array<'a>]) -> Vec<Operand<'a>> {
-    arrays.iter().map(|&array| array.into()).collect()
-}
-
-pub(super) fn lent<'a>(values: &[Operand<'a>]) -> Vec<Operand<'a>> {
-    values.iter().map(|value| value.lent()).collect()
 }

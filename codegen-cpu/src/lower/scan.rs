@@ -7,10 +7,9 @@
 
 use std::slice;
 
-use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::lower::{Accumulator, Array, Operand};
 use kenaz_ir::{Body, Direction, Inclusion, Monoid, ScanKind};
 
-use super::fold::Accumulator;
 use super::nest::{Nest, Range, lent, operands};
 
 /// A scan's operator, with its operands in the order that the scan meets them.

@@ -9,7 +9,7 @@ use std::slice;
 
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_imp::{Expr, Query};
-use kenaz_ir::{Fault, Monoid, Prim, Type, VarId};
+use kenaz_ir::{Monoid, Prim, Type, VarId};
 
 use super::Level;
 use super::nest::{Nest, Range, operands, scalars};
@@ -19,7 +19,10 @@ impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce_segments(&self, offsets: VarId, monoid: &Monoid) -> Vec<Operand<'a>> {
         let (b, monoid, elements) = (self.b, slice::from_ref(monoid), &self.op.elements);
         let offsets = self.cx.operand(offsets).array();
-        self.check_offsets(offsets);
+        self.check_offset(self.offset(offsets, 0.into()));
+        self.share_out(b.bind(b.sub(offsets.shape[0], 1)), |range| {
+            self.sweep(range, &|segment| _ = self.check_segment(offsets, segment));
+        });
         let outputs = self.outputs(0);
         let count = outputs[0].shape[0];
         let (len, capacity) = self.buffered_chunk_len(elements);
@@ -38,8 +41,9 @@ impl<'a> Nest<'_, 'a, '_> {
                 self.write(&buffers, slot, &self.element(&[b.bind(b.add(range.start, slot))]))
             });
 
-            let first = self.first_starting_from(offsets, count, range.start);
-            let end = self.first_starting_from(offsets, count, b.bind(b.add(range.start, len)));
+            let first = self.first_starting_from(offsets, Range::new(b, 0, count), range.start);
+            let end =
+                self.first_starting_from(offsets, Range::new(b, 0, count), b.bind(b.add(range.start, len)));
             let slot_of = |segment| {
                 b.bind(b.min(b.max(b.sub(self.offset(offsets, segment), range.start), 0), local.end))
             };
@@ -93,48 +97,5 @@ impl<'a> Nest<'_, 'a, '_> {
             self.replace(&total, &self.fold_lanes(monoid, lanes.group, self.finish(own)));
         });
         self.finish(total)
-    }
-
-    fn check_offsets(&self, offsets: Array<'a>) {
-        let b = self.b;
-        let in_range = |offset| {
-            b.check(
-                b.and(b.le(0, offset), b.le(offset, self.total)),
-                Fault::OffsetOutOfRange,
-                &[offset, self.total],
-            );
-        };
-        in_range(self.offset(offsets, 0.into()));
-        self.share_out(b.bind(b.sub(offsets.shape[0], 1)), |range| {
-            self.sweep(range, &|segment| {
-                let (start, end) = (self.offset(offsets, segment), self.offset(offsets, b.add(segment, 1)));
-                in_range(end);
-                b.check(b.le(start, end), Fault::OffsetsFall, &[start, end]);
-            });
-        });
-    }
-
-    /// The first of `count` segments that starts at `position` or later, or else `count`.
-    fn first_starting_from(&self, offsets: Array<'a>, count: Expr<'a>, position: Expr<'a>) -> Expr<'a> {
-        let b = self.b;
-        let found = b.declare(0);
-        b.repeat_while(
-            &[0.into(), count],
-            |bounds| {
-                b.assign(found, bounds[0]);
-                b.lt(bounds[0], bounds[1])
-            },
-            |bounds| {
-                let middle = b.bind(b.add(bounds[0], b.div(b.sub(bounds[1], bounds[0]), 2)));
-                let is_before = b.bind(b.lt(self.offset(offsets, middle), position));
-                b.assign(bounds[0], b.select(is_before, b.add(middle, 1), bounds[0]));
-                b.assign(bounds[1], b.select(is_before, bounds[1], middle));
-            },
-        );
-        b.bind(found)
-    }
-
-    fn offset(&self, offsets: Array<'a>, segment: Expr<'a>) -> Expr<'a> {
-        self.b.bind(self.b.cast(self.b.load(offsets.memory, segment), Prim::I64))
     }
 }

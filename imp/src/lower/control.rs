@@ -1,40 +1,67 @@
 //! Branches and loops, whose values pass through variables that change.
 
-use kenaz_ir::{Atom, Body, Prim, Scalar};
+use kenaz_ir::{Atom, Body, Op, Prim, Scalar};
 
 use super::operand::LENT;
-use super::{Array, Lowering, Operand};
+use super::{Array, Lowering, Operand, lent};
 use crate::{Expr, Var};
 
 impl<'a> Lowering<'a, '_> {
-    pub(super) fn branch(&self, test: Atom, yes: &Body, no: &Body) -> Vec<Operand<'a>> {
+    /// Emits a branch or a loop, and gives its results. `walk` emits the statements of each body.
+    ///
+    /// `fixed` has an entry for each result. Where that is a value, the result and the matching
+    /// part of a loop's state always have it, and nothing is carried. The caller then keeps the
+    /// memory that it names up to date.
+    ///
+    /// # Panics
+    /// If `op` is neither a branch nor a loop.
+    pub fn control(&self, op: &Op, fixed: &[Option<Operand<'a>>], walk: &dyn Fn(&Body)) -> Vec<Operand<'a>> {
+        let control = Control { cx: self, fixed, walk };
+        match op {
+            Op::If { test, yes, no } => control.branch(*test, yes, no),
+            Op::For { count, init, step } => control.counted_loop(*count, init, step),
+            Op::While { init, test, step } => control.while_loop(init, test, step),
+            _ => panic!("`{}` is neither a branch nor a loop", op.name()),
+        }
+    }
+}
+
+struct Control<'c, 'a, 'p> {
+    cx: &'c Lowering<'a, 'p>,
+    fixed: &'c [Option<Operand<'a>>],
+    walk: &'c dyn Fn(&Body),
+}
+
+impl<'a> Control<'_, 'a, '_> {
+    fn branch(&self, test: Atom, yes: &Body, no: &Body) -> Vec<Operand<'a>> {
         let carriers = self.blank_carriers(&yes.results);
-        let side = |body| self.assign(&carriers, &words(&self.run(body, [])));
-        self.b.branch(self.operand(test).scalar(), || side(yes), || side(no));
+        let side = |body| self.assign(&carriers, &self.cx.run(body, Vec::new(), self.walk));
+        self.cx.b.branch(self.cx.operand(test).scalar(), || side(yes), || side(no));
         self.carried(&carriers, &yes.results)
     }
 
-    pub(super) fn counted_loop(&self, count: Atom, init: &[Atom], step: &Body) -> Vec<Operand<'a>> {
+    fn counted_loop(&self, count: Atom, init: &[Atom], step: &Body) -> Vec<Operand<'a>> {
+        let cx = self.cx;
         let carriers: Vec<_> =
-            words(&self.operands(init)).into_iter().map(|word| self.b.declare(word)).collect();
-        self.repeat(0.into(), self.operand(count).scalar(), |index| {
-            let args = [index.into()].into_iter().chain(self.carried(&carriers, init));
-            self.assign(&carriers, &words(&self.run(step, args)));
+            self.words(&cx.operands(init)).into_iter().map(|word| cx.b.declare(word)).collect();
+        cx.repeat(0.into(), cx.operand(count).scalar(), |index| {
+            let args = [vec![index.into()], self.carried(&carriers, init)].concat();
+            self.assign(&carriers, &cx.run(step, args, self.walk));
         });
         self.carried(&carriers, init)
     }
 
-    pub(super) fn while_loop(&self, init: &[Atom], test: &Body, step: &Body) -> Vec<Operand<'a>> {
-        let last = self.blank_carriers(init);
-        self.looping(|| {
-            self.b.repeat_while(
-                &words(&self.operands(init)),
+    fn while_loop(&self, init: &[Atom], test: &Body, step: &Body) -> Vec<Operand<'a>> {
+        let (cx, last) = (self.cx, self.blank_carriers(init));
+        cx.looping(|| {
+            cx.b.repeat_while(
+                &self.words(&cx.operands(init)),
                 |state| {
                     let state = self.carried(state, init);
-                    self.assign(&last, &words(&state));
-                    self.apply(test, &state)[0].scalar()
+                    self.assign(&last, &state);
+                    cx.run(test, lent(&state), self.walk)[0].scalar()
                 },
-                |state| self.assign(state, &words(&self.run(step, self.carried(state, init)))),
+                |state| self.assign(state, &cx.run(step, self.carried(state, init), self.walk)),
             );
         });
         self.carried(&last, init)
@@ -42,37 +69,43 @@ impl<'a> Lowering<'a, '_> {
 
     /// Variables for the words of values with the scalar types and ranks of `like`.
     fn blank_carriers(&self, like: &[Atom]) -> Vec<Var> {
-        let blank = self.slots(like).into_iter().flat_map(|slot| match slot.rank {
+        let blank = self.changing(self.cx.slots(like)).flat_map(|slot| match slot.rank {
             0 => vec![Scalar::zero(slot.prim).into()],
             rank => [vec![Expr::Null(slot.prim), LENT], vec![Scalar::zero(Prim::I64).into(); rank]].concat(),
         });
-        blank.map(|word: Expr| self.b.declare(word)).collect()
+        blank.map(|word: Expr| self.cx.b.declare(word)).collect()
     }
 
-    fn assign(&self, carriers: &[Var], words: &[Expr<'a>]) {
-        carriers.iter().zip(words).for_each(|(&carrier, &word)| self.b.assign(carrier, word));
+    fn assign(&self, carriers: &[Var], values: &[Operand<'a>]) {
+        carriers.iter().zip(self.words(values)).for_each(|(&carrier, word)| self.cx.b.assign(carrier, word));
     }
 
     /// The present values in `carriers`, which later assignments leave as they are.
     fn carried(&self, carriers: &[Var], like: &[Atom]) -> Vec<Operand<'a>> {
-        let mut carriers = carriers.iter();
-        let mut word = || self.b.name((*carriers.next().expect("a carrier for each word")).into());
-        let values = self.slots(like).into_iter().map(|slot| {
-            if slot.rank == 0 {
-                return Operand::Scalar(word().into());
+        let (b, mut carriers) = (&self.cx.b, carriers.iter());
+        let mut word = || b.name((*carriers.next().expect("a carrier for each word")).into());
+        let values = self.cx.slots(like).into_iter().zip(self.fixed).map(|(slot, fixed)| match fixed {
+            Some(value) => *value,
+            None if slot.rank == 0 => Operand::Scalar(word().into()),
+            None => {
+                let (memory, tenure) = (word(), word().into());
+                let shape: Vec<_> = (0..slot.rank).map(|_| word().into()).collect();
+                Array { memory, tenure, shape: b.slice(&shape) }.into()
             }
-            let (memory, tenure) = (word(), word().into());
-            let shape: Vec<_> = (0..slot.rank).map(|_| word().into()).collect();
-            Array { memory, tenure, shape: self.b.slice(&shape) }.into()
         });
         values.collect()
     }
-}
 
-fn words<'a>(values: &[Operand<'a>]) -> Vec<Expr<'a>> {
-    let words = values.iter().flat_map(|value| match value {
-        Operand::Scalar(scalar) => vec![*scalar],
-        Operand::Array(array) => [&[array.memory.into(), array.tenure], array.shape].concat(),
-    });
-    words.collect()
+    fn words(&self, values: &[Operand<'a>]) -> Vec<Expr<'a>> {
+        let words = self.changing(values).flat_map(|value| match value {
+            Operand::Scalar(scalar) => vec![*scalar],
+            Operand::Array(array) => [&[array.memory.into(), array.tenure], array.shape].concat(),
+        });
+        words.collect()
+    }
+
+    /// Of one item for each result, those whose result is carried.
+    fn changing<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        items.into_iter().zip(self.fixed).filter(|(_, fixed)| fixed.is_none()).map(|(item, _)| item)
+    }
 }

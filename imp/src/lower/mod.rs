@@ -3,17 +3,22 @@
 
 mod control;
 mod destination;
+mod fold;
+mod offsets;
 mod operand;
+mod segmented;
 mod storage;
 
 use std::cell::RefCell;
 
 use bumpalo::Bump;
-use kenaz_ir::{Atom, Body, FunctionId, Linkage, Op, Prim, ScalarOp, SegOp, Stage, VarId, Verified};
+use kenaz_ir::{Atom, Body, FunctionId, Linkage, Op, Prim, ScalarOp, SegOp, Stage, Stmt, VarId, Verified};
 use rustc_hash::FxHashMap;
 
 use self::destination::Destination;
+pub use self::fold::Accumulator;
 pub use self::operand::{Array, Operand};
+pub use self::segmented::{Range, Segmented, lent, operands, scalars};
 use self::storage::LoopSpares;
 use crate::{
     Builder, Callee, Contents, Expr, ForeignFunction, Function, Instr, Program, Site, Slot, Type, math,
@@ -33,6 +38,16 @@ pub trait Backend<'a> {
 
     /// Notes a new array that the program may read before it writes it.
     fn unspecified(&self, _cx: &Lowering<'a, '_>, _array: Array<'a>) {}
+
+    /// Emits the statements of a function, whose parameters are [defined](Lowering::define).
+    fn function(&self, cx: &Lowering<'a, '_>, body: &Body) {
+        cx.statements(&body.stmts);
+    }
+
+    /// Whether a loop should keep a block of this shape for its next iteration.
+    fn keeps_spare(&self, _shape: &[Expr<'a>]) -> bool {
+        true
+    }
 }
 
 /// Lowers a program.
@@ -109,7 +124,7 @@ impl<'a> Lowering<'a, '_> {
     /// Emits a body, lending it `args`, and gives its results. The caller
     /// [releases](Self::release) them.
     pub fn apply(&self, body: &Body, args: &[Operand<'a>]) -> Vec<Operand<'a>> {
-        self.run(body, args.iter().map(|arg| arg.lent()))
+        self.run(body, lent(args), &|body| self.statements(&body.stmts))
     }
 
     /// Like [`apply`](Self::apply), but builds a result directly in its entry of `rows` where that
@@ -130,7 +145,8 @@ impl<'a> Lowering<'a, '_> {
         let b = &self.b;
         let param_slots = b.slice(&self.slots(&function.body.params));
         let (params, args) = self.receive(param_slots, operand::LENT);
-        let (body, results) = b.block_with(|| self.apply(&function.body, &args));
+        let (body, results) =
+            b.block_with(|| self.run(&function.body, args, &|body| self.backend.function(self, body)));
         Function {
             name: b.arena().alloc_str(&function.name),
             param_slots,
@@ -141,19 +157,27 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    fn run(&self, body: &Body, args: impl IntoIterator<Item = Operand<'a>>) -> Vec<Operand<'a>> {
+    fn run(&self, body: &Body, args: Vec<Operand<'a>>, walk: &dyn Fn(&Body)) -> Vec<Operand<'a>> {
         let span = self.b.span();
-        self.bind(&body.params, args);
-        for stmt in &body.stmts {
-            self.b.set_span(stmt.span);
-            self.bind(&stmt.results, self.operation(&stmt.op, &stmt.results));
-        }
+        self.define(&body.params, args);
+        walk(body);
         self.b.set_span(span);
         self.operands(&body.results)
     }
 
-    /// An array takes its extents from its type, so that equal sizes are equal expressions.
-    fn bind(&self, vars: &[VarId], values: impl IntoIterator<Item = Operand<'a>>) {
+    /// Emits statements, and defines their results.
+    pub fn statements<'s>(&self, stmts: impl IntoIterator<Item = &'s Stmt>) {
+        let span = self.b.span();
+        for stmt in stmts {
+            self.b.set_span(stmt.span);
+            self.define(&stmt.results, self.operation(&stmt.op, &stmt.results));
+        }
+        self.b.set_span(span);
+    }
+
+    /// Gives variables their values. An array takes its extents from its type, so that equal sizes
+    /// are equal expressions.
+    pub fn define(&self, vars: &[VarId], values: impl IntoIterator<Item = Operand<'a>>) {
         let set = |var: VarId, value| self.values.borrow_mut()[var.index()] = Some(value);
         for (&var, mut value) in vars.iter().zip(values) {
             if let Operand::Array(array) = &mut value {
@@ -193,9 +217,9 @@ impl<'a> Lowering<'a, '_> {
             Op::Own(source) => self.own(results[0], array(source)).into(),
             Op::Adopt(param) => Array { tenure: operand::WRITABLE, ..array(param) }.into(),
             Op::Seg(op) => return self.backend.segmented(self, op, results),
-            Op::If { test, yes, no } => return self.branch(*test, yes, no),
-            Op::For { count, init, step } => return self.counted_loop(*count, init, step),
-            Op::While { init, test, step } => return self.while_loop(init, test, step),
+            Op::If { .. } | Op::For { .. } | Op::While { .. } => {
+                return self.control(op, &vec![None; results.len()], &|body| self.statements(&body.stmts));
+            }
             Op::Call { function, args } => return self.call(*function, args, results),
             Op::Check(check) => {
                 b.check(

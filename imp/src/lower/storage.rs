@@ -120,7 +120,8 @@ impl<'a> Lowering<'a, '_> {
         copy
     }
 
-    pub(super) fn own(&self, result: VarId, array: Array<'a>) -> Array<'a> {
+    /// Takes over `array`, or if it is a view copies it to where `result` is going.
+    pub fn own(&self, result: VarId, array: Array<'a>) -> Array<'a> {
         self.unless(self.b.not(self.b.eq(array.tenure, LENT)), array, || {
             // Most iterations do not copy, so the plan goes on as if no spare had been taken.
             let planned = self.loops.borrow().clone();
@@ -164,6 +165,9 @@ impl<'a> Lowering<'a, '_> {
 
     /// The spare to take a block from, or to put one in, if an enclosing loop can keep this shape.
     fn spare(&self, prim: Prim, shape: &[Expr<'a>], taking: bool) -> Option<Var> {
+        if !self.backend.keeps_spare(shape) {
+            return None;
+        }
         let mut loops = self.loops.borrow_mut();
         let mut newest = None;
         shape.iter().for_each(|extent| extent.for_each_var(&mut |var| newest = newest.max(Some(var.id))));
