@@ -23,8 +23,9 @@ pub(super) struct Machine<'k> {
     pub(super) memory: Memory<'k>,
     pub(super) report: &'k mut Report,
     pub(super) arena_bytes: u64,
-    /// As on a device, freeing gives nothing back.
     pub(super) arena_used: u64,
+    /// Bytes that the running thread has freed. As on a device, only it can use them again.
+    pub(super) arena_freed: u64,
 }
 
 /// Why a thread gives way.
@@ -40,6 +41,7 @@ impl Machine<'_> {
     /// Runs from the instruction at `next`, which is left just past the last one that ran.
     pub(super) fn run(&mut self, registers: &mut [u64], next: &mut usize) -> Result<Pause, Box<Violation>> {
         let code: &[Inst] = &self.kernel.code;
+        self.arena_freed = 0;
         let (mut taken, mut iterations) = (None, 0);
         macro_rules! float {
             ($ty:ident, $a:ident $op:tt $b:ident) => {
@@ -155,11 +157,13 @@ impl Machine<'_> {
                 let block = Block::new(prim, count.into(), Contents::Unspecified);
                 registers[to as usize] = self.memory.add(block, Kind::Scratch, 0)?;
             }
-            Rare::EndScratch(memory) => self.memory.end_scratch(get(memory)),
+            Rare::EndScratch(memory) => self.memory.release(get(memory)),
             Rare::Allocate { to, prim, ref shape, contents, site } => {
                 let count = element_count(&extents(&all(shape))?);
                 let bytes = (count as u64).saturating_mul(prim.bytes() as u64);
-                let end = self.arena_used.saturating_add(bytes);
+                let reused = bytes.min(self.arena_freed);
+                self.arena_freed -= reused;
+                let end = self.arena_used.saturating_add(bytes - reused);
                 if end > self.arena_bytes {
                     self.report.stop = Some(Stop::ArenaFull { site, count, wanted: end });
                 } else {
@@ -169,7 +173,7 @@ impl Machine<'_> {
                     registers[to as usize] = self.memory.add(block, Kind::Arena, ARENA_START + start)?;
                 }
             }
-            Rare::Free(memory) => self.memory.free(get(memory))?,
+            Rare::Free(memory) => self.arena_freed += self.memory.free(get(memory))?,
             Rare::AllowReads { memory, count } => self.memory.allow_reads(get(memory), get(count))?,
             Rare::Fail(site, ref values) => {
                 self.report.stop = Some(Stop::Failed { site, values: all(values) })

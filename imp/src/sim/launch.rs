@@ -26,8 +26,15 @@ pub(super) fn launch(
 ) -> Result<(), Violation> {
     let Simulator { limits, order, counters, report, arena_bytes, busy: _ } = simulator;
     let memory = Memory::new(&kernel.ports);
-    let machine =
-        Machine { kernel, limits: *limits, memory, report, arena_bytes: *arena_bytes, arena_used: 0 };
+    let machine = Machine {
+        kernel,
+        limits: *limits,
+        memory,
+        report,
+        arena_bytes: *arena_bytes,
+        arena_used: 0,
+        arena_freed: 0,
+    };
     let mut schedule = Schedule { machine, order, counters, grid: launch.grid, next_stamp: 1 };
 
     // Simulators on other threads may share buffers, so all lock them in one order.

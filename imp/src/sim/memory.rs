@@ -3,6 +3,8 @@
 //! An address is the number of a region in its upper 24 bits, and a signed distance in elements in
 //! the rest. Region 0 is never live, so null is 0.
 
+use std::collections::VecDeque;
+
 use super::block::{Block, Element};
 use super::counters::{Port, Requests};
 use super::race::{Access, Clock, Rival};
@@ -10,6 +12,8 @@ use super::{Violation, ViolationKind};
 
 const OFFSET_BITS: u32 = 40;
 const REGION_BITS: u32 = 64 - OFFSET_BITS;
+/// So many regions stay dead before one is reused, so that a stale address is likely to be caught.
+const QUARANTINE: usize = 1024;
 
 /// The address at an index from another. One that is absurdly far from its block stays so.
 #[inline(always)]
@@ -48,8 +52,8 @@ pub(super) struct Memory<'k> {
     /// A boxed slice is indexed without a call in debug builds. Those from `len` on are unused.
     regions: Box<[Region]>,
     len: usize,
-    /// Regions of `Scratch` blocks whose scope has ended.
-    spare: Vec<usize>,
+    /// Regions whose blocks are gone, oldest first.
+    spare: VecDeque<usize>,
     pub(super) global_clock: Clock,
     pub(super) local_clock: Clock,
     pub(super) requests: Requests<'k>,
@@ -62,7 +66,7 @@ impl<'k> Memory<'k> {
         Self {
             regions: Box::new([Region::default()]),
             len: 1,
-            spare: Vec::new(),
+            spare: VecDeque::new(),
             global_clock: Clock { start: 1, ..Clock::default() },
             local_clock: Clock::default(),
             requests: Requests::new(ports),
@@ -74,7 +78,8 @@ impl<'k> Memory<'k> {
     pub(super) fn add(&mut self, block: Block, kind: Kind, start: u64) -> Result<u64, Violation> {
         let history = if let Kind::Global | Kind::Local = kind { block.count as usize } else { 0 };
         let region = Region { base: start >> block.scale, block, kind, history: vec![0; history].into() };
-        let number = self.spare.pop().unwrap_or(self.len);
+        let number = if self.spare.len() > QUARANTINE { self.spare.pop_front() } else { None };
+        let number = number.unwrap_or(self.len);
         if number >> REGION_BITS != 0 {
             return Err(Violation::new(ViolationKind::Unsupported, "a group has too many blocks"));
         }
@@ -105,22 +110,24 @@ impl<'k> Memory<'k> {
         local.for_each(|region| region.block.forget());
     }
 
-    pub(super) fn end_scratch(&mut self, address: u64) {
+    pub(super) fn release(&mut self, address: u64) {
         self.block(address).free();
-        self.spare.push((address >> OFFSET_BITS) as usize);
+        self.spare.push_back((address >> OFFSET_BITS) as usize);
     }
 
-    pub(super) fn free(&mut self, address: u64) -> Result<(), Violation> {
-        let region = &mut self.regions[(address >> OFFSET_BITS) as usize];
+    /// Frees a block of the arena, and gives its size in bytes.
+    pub(super) fn free(&mut self, address: u64) -> Result<u64, Violation> {
+        let region = &self.regions[(address >> OFFSET_BITS) as usize];
+        let bytes = region.block.bytes();
         if matches!(region.kind, Kind::Arena) && region.block.live && distance(address, 0) == 0 {
-            region.block.free();
+            self.release(address);
         } else if address != 0 {
             return Err(Violation::new(
                 ViolationKind::UseAfterFree,
                 "a thread frees a block that it does not own",
             ));
         }
-        Ok(())
+        Ok(bytes)
     }
 
     pub(super) fn allow_reads(&mut self, address: u64, count: u64) -> Result<(), Violation> {

@@ -147,6 +147,19 @@ fn a_repeated_launch_prints_once_and_a_full_log_says_so() {
 }
 
 #[test]
+fn a_thread_reuses_what_it_frees() {
+    let churning = program(&[], |b, _| {
+        b.launch_map("churn", 2, |_| {
+            b.repeat(0, 3000, 1, |_| b.emit(Instr::Free(block(b, I64, 1000).into())))
+        });
+        vec![]
+    });
+    let mut simulator = Simulator::new(0);
+    run_on(&mut simulator, &churning, &[]).unwrap();
+    assert_eq!(simulator.counters().launches, 1);
+}
+
+#[test]
 fn bad_arguments_and_sizes_are_errors() {
     let sized = program(&[int(0)], |b, params| {
         let size = b.get_size(b.named_size("group", SizeClass::GroupSize, Some(4096)));

@@ -1,5 +1,6 @@
 //! Each rule of the ImpCode verifier rejects a program.
 
+use kenaz_codegen_cpu::{CpuTarget, Isa, lower, vectorise};
 use kenaz_imp::DeviceQuery::{GetSize, LocalId, LockstepWidth};
 use kenaz_imp::Machine::{self, Cpu, Device};
 use kenaz_imp::device::Error;
@@ -9,7 +10,9 @@ use kenaz_imp::{
 };
 use kenaz_ir::Prim::{F32, I32, I64, U8};
 use kenaz_ir::{MathFn, Scalar, ScalarOp, Span};
+use kenaz_passes::{Options, optimise};
 use kenaz_testing::hand_built::{block, function, program};
+use kenaz_testing::random::Case;
 
 use crate::support::run;
 
@@ -44,6 +47,17 @@ fn in_kernel(b: &Builder, fill: impl FnOnce()) {
 
 fn call_first(b: &Builder) {
     b.emit(Instr::Call { callee: Callee::Defined(0), args: &[], results: &[] });
+}
+
+#[test]
+fn code_for_the_cpu_verifies_before_and_after_the_vectoriser() {
+    for (seed, isa) in (0..30).zip([Isa::Portable, Isa::Avx2, Isa::Avx512].into_iter().cycle()) {
+        let (arena, target) = (Bump::new(), CpuTarget::new(isa));
+        let placed = optimise(Case::generate(seed, 8).program, &Options::default());
+        let lowered = lower(&arena, placed.verify().unwrap(), &target);
+        assert_eq!(verify(&lowered, Cpu), Ok(()), "seed {seed}");
+        assert_eq!(verify(&vectorise(&arena, &lowered, &target), Cpu), Ok(()), "seed {seed}, vectorised");
+    }
 }
 
 #[test]
