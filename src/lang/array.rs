@@ -98,6 +98,7 @@ impl<E: Value> Arr<E> {
     #[doc = example!(|m: Arr2<i32>| m.zip_cells(m.t()).map_cells(|(a, b)| a - b);
         &array![[1, 2], [3, 4]] => array![[0, -1], [1, 0]])]
     #[track_caller]
+    #[expect(clippy::type_complexity, reason = "an alias would hide the result from the documentation")]
     pub fn zip_cells<F: Value>(self, other: Arr<F>) -> Arr<E::WithCell<(E::Cell, F::Cell)>> {
         const { assert!(E::AXES == F::AXES, "`zip_cells` needs two arrays of one rank") };
         let _op = Operation::begin();

@@ -22,7 +22,7 @@ fn a_reduction_inside_a_map_keeps_its_order() {
     on_every_target(|target| {
         let f = compile_for(target, |m: Arr2<i32>| m.map(|row| row.zip(row).reduce(EMPTY, join)).unzip())?;
         for (rows, cols) in [(1, 256), (100, 256), (100, 512)] {
-            let (firsts, lasts) = f.call(&Array2::from_shape_fn((rows, cols), |(_, j)| j as i32))?;
+            let (firsts, lasts) = f.call(Array2::from_shape_fn((rows, cols), |(_, j)| j as i32))?;
             assert_eq!((firsts.to_vec(), lasts.to_vec()), (vec![0; rows], vec![cols as i32 - 1; rows]));
         }
         Ok(())
@@ -45,7 +45,7 @@ fn scan_ranges(target: &Target, lengths: impl Iterator<Item = i32>) -> Outcome {
 fn sum_ones(target: &Target, lengths: impl Iterator<Item = usize>) -> Outcome {
     let f = compile_for(target, |xs: Arr1<f32>| xs.sum())?;
     for n in lengths {
-        assert_eq!(f.call(&vec![1.0; n])?, n as f32);
+        assert_eq!(f.call(vec![1.0; n])?, n as f32);
     }
     Ok(())
 }
@@ -74,7 +74,7 @@ fn a_reduction_has_a_zero_extent() {
     on_every_target(|target| {
         let f = compile_for(target, |m: Arr2<i32>| m.map(|row| row.sum()))?;
         for (rows, cols) in [(0, 1), (3, 0), (0, 0)] {
-            assert_eq!(*f.call(&Array2::zeros((rows, cols)))?, vec![0; rows]);
+            assert_eq!(*f.call(Array2::zeros((rows, cols)))?, vec![0; rows]);
         }
         Ok(())
     });
@@ -140,7 +140,7 @@ fn expansion_does_not_depend_on_which_duplicate_wins() {
         for repeats in [1, 10_000] {
             let want =
                 Vec::from_iter((0..repeats as i64).flat_map(|r| [0, 0, 3, 3, 3].map(|owner| owner + 4 * r)));
-            assert_eq!(*f.call(&[2, 0, 0, 3].repeat(repeats))?, want);
+            assert_eq!(*f.call([2, 0, 0, 3].repeat(repeats))?, want);
         }
         Ok(())
     });
@@ -152,7 +152,7 @@ fn a_scatter_checks_each_axis() {
         let f = compile_for(target, |m: Arr2<i32>, rows: Arr1<i64>, cols: Arr1<i64>, values: Arr1<i32>| {
             m.scatter_nd(rows.zip(cols).map(|(i, j)| [i, j]), values)
         })?;
-        let got = f.call(&Array2::zeros((2, 3)), &[0, 1, 1], &[3, -1, 2], &[7, 8, 9])?;
+        let got = f.call(Array2::zeros((2, 3)), &[0, 1, 1], &[3, -1, 2], &[7, 8, 9])?;
         assert_eq!(got, array![[0, 0, 0], [0, 0, 9]]);
         Ok(())
     });
@@ -223,7 +223,7 @@ fn sharing_is_kept() {
             let x = (0..64).fold(x, |x, _| x * x + x + 1);
             (x, table.at(x % 10))
         })?;
-        assert_eq!(f.call(1, &Vec::from_iter(0..10))?, (2_187_784_833, 3));
+        assert_eq!(f.call(1, Vec::from_iter(0..10))?, (2_187_784_833, 3));
         Ok(())
     });
 }

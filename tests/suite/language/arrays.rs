@@ -99,8 +99,8 @@ fn element_wise_operations_work_at_any_rank() {
             assert_eq!(pairs, &a - &b);
             assert_eq!(less, both().map_collect(|a, b| a < b));
         }
-        fails(f.call(&cube((2, 3, 4)), &cube((2, 3, 5)), 0), "sizes differ: 4 and 5");
-        fails(f.call(&cube((0, 3, 4)), &cube((0, 2, 4)), 0), "sizes differ: 3 and 2");
+        fails(f.call(cube((2, 3, 4)), cube((2, 3, 5)), 0), "sizes differ: 4 and 5");
+        fails(f.call(cube((0, 3, 4)), cube((0, 2, 4)), 0), "sizes differ: 3 and 2");
         Ok(())
     });
 }

@@ -15,7 +15,7 @@ const ROOM: usize = ARRAY / 8;
 
 /// The most memory that `f` holds at once, beside its input.
 fn bytes_held(f: impl FnOnce(Arr2<i32>) -> Val<i32>) -> usize {
-    compile_for(&cpu(), f).unwrap().call(&matrix(SHAPE)).unwrap();
+    compile_for(&cpu(), f).unwrap().call(matrix(SHAPE)).unwrap();
     kenaz::last_call_memory().expect("native code ran").peak_bytes
 }
 

@@ -101,7 +101,7 @@ fn an_operator_without_a_neutral_element_sees_only_real_ones() {
             a.max(b)
         };
         let f = compile_for(target, |xs: Arr1<i32>| (xs.reduce1(greater), xs.scan1_right(greater).sum()))?;
-        assert_eq!(f.call(&Vec::from_iter(1..=77))?, (77, 77 * 77));
+        assert_eq!(f.call(Vec::from_iter(1..=77))?, (77, 77 * 77));
         Ok(())
     });
 }
@@ -123,7 +123,7 @@ fn elements_may_be_rows() {
             m.accumulate_axis_inplace(Axis(0), |above, x| *x += above);
             scans.into_iter().for_each(|scan| assert_eq!(scan, m));
         }
-        fails(f.call(&matrix((2, 3)), 4), "sizes differ");
+        fails(f.call(matrix((2, 3)), 4), "sizes differ");
         Ok(())
     });
 }
@@ -173,7 +173,7 @@ fn any_function_of_a_vector_goes_along_an_axis() {
         assert_eq!((&*best, sum, &*running), (&[1, 0][..], 10, &[1, 10][..]));
         assert_eq!(cut, array![[5, 2], [3, 4]]);
         assert_eq!(sums, a.sum_axis(Axis(1)));
-        fails(f.call(&Array2::zeros((2, 2)), &a), "slice 1..3 is out of range for length 2");
+        fails(f.call(Array2::zeros((2, 2)), &a), "slice 1..3 is out of range for length 2");
         Ok(())
     });
 }

@@ -66,7 +66,7 @@ integer_tests!(i8 i16 i32 i64 u8 u16 u32 u64; { |x, y, d|
     x.ne(y) => x != y,
     x.min(y) => x.min(y),
     x.max(y) => x.max(y),
-    x.abs() => i128::from(x).abs() as T,
+    x.abs() => i128::from(x).unsigned_abs() as T,
     x.signum() => i128::from(x).signum(),
     x.clamp(2, y) => x.max(2).min(y),
     x.mul_high(y) => (i128::from(x).wrapping_mul(y.into()) >> T::BITS) as T,

@@ -41,8 +41,8 @@ fn updates_replace_a_block() {
             assert_eq!(placed, want);
             assert_eq!(shifted, m.select(ndarray::Axis(0), &[0, 0, 1, 2, 3]));
         }
-        fails(f.call(&m, &matrix((2, 2)), 4, 0), "slice 4..6 is out of range for length 5");
-        fails(f.call(&m, &matrix((2, 2)), 0, -1), "slice -1..1 is out of range for length 37");
+        fails(f.call(&m, matrix((2, 2)), 4, 0), "slice 4..6 is out of range for length 5");
+        fails(f.call(&m, matrix((2, 2)), 0, -1), "slice -1..1 is out of range for length 37");
         Ok(())
     });
 }
@@ -99,11 +99,11 @@ fn an_unspecified_array_takes_a_scatter() {
             (Arr2::<i32>::unspecified([cols, rows]).scatter_distinct_nd(places, m.flatten()), unwritten)
         })?;
         for shape in SHAPES {
-            let (transposed, bools_are_valid) = f.call(&matrix(shape), shape.0 as i64)?;
+            let (transposed, bools_are_valid) = f.call(matrix(shape), shape.0 as i64)?;
             assert_eq!(transposed, matrix(shape).t().to_owned());
             assert!(bools_are_valid);
         }
-        fails(f.call(&matrix((2, 2)), -1), "size -1 is negative");
+        fails(f.call(matrix((2, 2)), -1), "size -1 is negative");
         Ok(())
     });
 }

@@ -20,7 +20,8 @@ fn interpreted<S>(f: impl kenaz::Trace<S>) -> Result<Compiled<S>, Error> {
 #[test]
 fn a_handle_cannot_leave_its_body() {
     type Body<'a> = &'a dyn Fn(Val<i64>) -> Val<i64>;
-    let constructs: [fn(Arr1<i64>, Body) -> Val<i64>; 6] = [
+    type Construct = fn(Arr1<i64>, Body) -> Val<i64>;
+    let constructs: [Construct; 6] = [
         |xs, body| xs.map(body).len(),
         |xs, body| xs.reduce(0, |a, _| body(a)),
         |xs, body| cond(xs.is_empty(), || body(xs.len()), || 0),

@@ -134,8 +134,8 @@ fn reshaping_keeps_row_major_order() {
 fn unflattening_counts_empty_rows() {
     on_every_target(|target| {
         let f = compile_for(target, |m: Arr2<i32>| m.unflatten([2, 2]))?;
-        assert_eq!(f.call(&matrix((4, 0)))?.shape(), [2, 2, 0]);
-        fails(f.call(&matrix((3, 0))), "cannot reshape 3 elements into 4");
+        assert_eq!(f.call(matrix((4, 0)))?.shape(), [2, 2, 0]);
+        fails(f.call(matrix((3, 0))), "cannot reshape 3 elements into 4");
         Ok(())
     });
 }
@@ -150,9 +150,9 @@ fn broadcasting_repeats_axes_of_extent_one() {
             let m = matrix(from);
             assert_eq!(f.call(&m, r as i64, c as i64)?, m.broadcast((2, r, c)).unwrap().to_owned());
         }
-        fails(f.call(&matrix((2, 3)), 4, 3), "sizes differ: 2 and 4");
-        fails(f.call(&matrix((0, 3)), 1, 3), "sizes differ: 0 and 1");
-        fails(f.call(&matrix((1, 1)), -1, 3), "size -1 is negative");
+        fails(f.call(matrix((2, 3)), 4, 3), "sizes differ: 2 and 4");
+        fails(f.call(matrix((0, 3)), 1, 3), "sizes differ: 0 and 1");
+        fails(f.call(matrix((1, 1)), -1, 3), "size -1 is negative");
         Ok(())
     });
 }
@@ -171,7 +171,7 @@ fn concatenation_works_along_any_axis() {
             joined.into_iter().for_each(|got| assert_eq!(got, want));
             assert_eq!(sums, want.sum_axis(Axis(1)));
         }
-        fails(f.call(&matrix((2, 3)), &matrix((2, 4))), "sizes differ: 3 and 4");
+        fails(f.call(matrix((2, 3)), matrix((2, 4))), "sizes differ: 3 and 4");
         Ok(())
     });
 }
