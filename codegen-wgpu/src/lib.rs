@@ -3,5 +3,7 @@
 //! Each step is a pure function of a program and a [`GpuTarget`], and touches no device.
 
 mod target;
+pub mod wgsl;
 
 pub use target::GpuTarget;
+pub use wgsl::emit_wgsl;

@@ -4,12 +4,15 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct GpuTarget {
-    /// Whether shaders may use `f64`.
+    /// Whether shaders may use `f64`. They can only if they may use 64-bit integers too.
     pub has_f64: bool,
     /// Whether shaders may use 64-bit integers. Otherwise each is a pair of words.
     pub has_int64: bool,
     /// Whether every atomic works on 64-bit integers, in global and in local memory.
     pub has_int64_atomics: bool,
+    /// Whether `fma` rounds once, which WGSL does not promise. Otherwise a fused multiply-add takes
+    /// many operations.
+    pub has_fma: bool,
     /// The most threads in a group.
     pub max_group_size: u32,
     /// The most groups along one dimension of a launch.
@@ -28,6 +31,7 @@ impl GpuTarget {
         has_f64: false,
         has_int64: false,
         has_int64_atomics: false,
+        has_fma: false,
         max_group_size: 256,
         max_groups_per_dimension: 65535,
         max_local_bytes: 16 << 10,
@@ -36,5 +40,6 @@ impl GpuTarget {
     };
 
     /// The same limits with every optional feature, so that it takes every program.
-    pub const FULL: Self = Self { has_f64: true, has_int64: true, has_int64_atomics: true, ..Self::WEBGPU };
+    pub const FULL: Self =
+        Self { has_f64: true, has_int64: true, has_int64_atomics: true, has_fma: true, ..Self::WEBGPU };
 }
