@@ -32,6 +32,8 @@ pub enum VectorOp<'a> {
     /// The same bytes as another type: between vectors and masks, whose true lanes are all ones,
     /// or from an `i64` to an address.
     Reinterpret,
+    /// A scalar `bool`, unchanged, with the advice that it is seldom true.
+    Seldom,
     /// Whether any lane of a mask is true.
     Any,
     /// A `u64` whose bit `l` is lane `l` of a mask.
@@ -61,7 +63,8 @@ impl VectorOp<'_> {
             Self::Extract(_) => "extract",
             Self::Shuffle(_) => "shuffle",
             Self::Reinterpret => "reinterpret",
-            Self::Any => "any",
+            Self::Seldom => "seldom",
+Self::Any => "any",
             Self::Bits => "bits",
             Self::Pack => "pack",
             Self::Load => "load",

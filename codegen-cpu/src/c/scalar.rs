@@ -14,6 +14,7 @@ impl Unit {
         let op = match instance.operation {
             Operation::Op(op) => op,
             Operation::Vector(VectorOp::Reinterpret) => return Some(format!("({}){a}", self.ty(ty))),
+            Operation::Vector(VectorOp::Seldom) => return Some(format!("__builtin_expect({a}, 0)")),
             _ => return None,
         };
         let libm =

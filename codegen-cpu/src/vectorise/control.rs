@@ -6,7 +6,7 @@
 
 use std::mem;
 
-use kenaz_imp::{Block, Expr, Instr, Part, Rewrite, Type, Var, free_vars};
+use kenaz_imp::{Block, Expr, Instr, Part, Rewrite, Stmt, Type, Var, free_vars};
 use kenaz_ir::Prim;
 use kenaz_ir::ScalarOp::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -122,7 +122,7 @@ impl<'a> Lanes<'a, '_> {
         block
     }
 
-    fn when(&mut self, test: Expr<'a>, fill: impl FnOnce(&mut Self)) {
+    pub(super) fn when(&mut self, test: Expr<'a>, fill: impl FnOnce(&mut Self)) {
         match test.as_int() {
             Some(0) => {}
             Some(_) => fill(self),
@@ -212,7 +212,22 @@ impl<'a> Lanes<'a, '_> {
         {
             return self.under(active, region, |lanes| lanes.block(block));
         }
-        self.when(r.maybe_any(test), |lanes| {
+        let hint = r.maybe_any(test);
+        self.when(hint, |lanes| {
+            // Where scalars rule a failure out, a loop to find it is far less code than vectors.
+            if let [Stmt { instr: Instr::Fail(site, values), span }] = *block
+                && hint.as_const().is_none()
+                && values.iter().all(|value| matches!(value, Expr::Var(_) | Expr::Const(_)))
+            {
+                let values: Vec<_> = values.iter().map(|&value| lanes.value(value)).collect();
+                r.b.set_span(span);
+                return r.for_each_lane(active, |lane| {
+                    r.b.emit(Instr::Fail(
+                        site,
+                        r.collect(values.iter().map(|&value| r.extract(value, lane))),
+                    ));
+                });
+            }
             lanes.when(r.any(active), |lanes| {
                 lanes.under(given_any(active), region, |lanes| lanes.block(block))
             });
@@ -220,16 +235,15 @@ impl<'a> Lanes<'a, '_> {
     }
 
     fn each_lane(&mut self, body: Block<'a>) {
-        let r = self.registers;
-        self.repeat(0.into(), i64::from(r.count).into(), 1, |lanes, lane| {
-            lanes.when(r.extract(lanes.active, lane), |lanes| {
-                let mut inner = free_vars(body);
-                inner.retain(|var| lanes.bindings.contains_key(var));
+        let (r, mut inner) = (self.registers, free_vars(body));
+        inner.retain(|var| self.bindings.contains_key(var));
+        r.b.splice(self.scope(|lanes| {
+            r.for_each_lane(lanes.active, |lane| {
                 let renamed =
                     inner.into_iter().map(|var| (var, r.b.name(lanes.in_lane(var.into(), lane)))).collect();
                 r.b.splice(OneLane { context: lanes.context, renamed }.block(body));
             });
-        });
+        }));
     }
 }
 

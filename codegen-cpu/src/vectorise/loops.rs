@@ -1,16 +1,16 @@
 //! Loops that lanes leave at different times. One runs until the last lane has left.
 
-use kenaz_imp::{Block, Expr, Instr, Part, Stmt, Type, Var, for_each_stmt};
-use kenaz_ir::Prim;
+use kenaz_imp::{Block, Expr, Instr, Part, Stmt, Type, Var, VectorOp, for_each_stmt};
 use kenaz_ir::ScalarOp::*;
+use kenaz_ir::{Prim, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::control::{Lanes, given_any, speculation_cost};
-use super::facts::for_each_expr;
+use super::facts::{assigned_in, for_each_expr};
 use super::value::Value;
-use super::variables::Binding;
+use super::variables::{Binding, all_lanes};
 
-/// The most operations in the body of a tight loop. See [`Lanes::tighten`].
+/// The most operations in the body of a tight loop. Such a body runs ahead of the test.
 const TIGHT: usize = 32;
 
 /// The parts of an [`Instr::While`].
@@ -32,6 +32,11 @@ impl<'a> Lanes<'a, '_> {
         }
         let region = self.new_region();
         state.iter().for_each(|&(var, first)| self.declare(var, first, region));
+        if self.is_crowded(source)
+            && let Some(copies) = self.exit_copies(source)
+        {
+            return self.crowded_loop(source, &copies, region);
+        }
         let bits = self.facts.mask_bits(&[head], Some(test)).unwrap_or(r.mask_bits);
         let remaining: Vec<_> = r.mask(self.active, bits).iter().map(|&part| r.b.declare(part)).collect();
 
@@ -63,7 +68,89 @@ impl<'a> Lanes<'a, '_> {
                 lanes.block(body);
             },
         );
-        r.b.emit(if is_tight(source) { self.tighten(whole, &remaining) } else { whole });
+        r.b.emit(match whole {
+            // What the body shares with the head then need not outlive the test.
+            Instr::While { state, head, test, body } if is_tight(source) => Instr::While {
+                state,
+                head: self.by_register([head, body].concat(), &remaining),
+                test,
+                body: &[],
+            },
+            _ => whole,
+        });
+    }
+
+    /// Whether a loop's state, its masks and one result would leave too few registers to work in.
+    fn is_crowded(&self, source: While<'a>) -> bool {
+        let r = self.registers;
+        let registers = |&(var, _): &(Var, Expr)| match self.bindings[&var] {
+            Binding::Mutable { vars, .. } if vars[0].ty.lanes() > 1 => vars.len(),
+            _ => 0,
+        };
+        let (state, widest) =
+            source.state.iter().map(registers).fold((0, 0), |(sum, most), n| (sum + n, n.max(most)));
+        r.count <= 64 && widest > 2 && state + 2 * widest > r.target.vector_registers() as usize * 3 / 4
+    }
+
+    /// If a loop is tight and needs its mask only for the head's copies to outer variables, those
+    /// variables.
+    fn exit_copies(&self, source: While<'a>) -> Option<FxHashSet<Var>> {
+        let (inner, uses) = (declared_in(source.state, [source.head, source.body]), Uses::of(source));
+        let copied = source
+            .head
+            .iter()
+            .filter_map(|stmt| if let Instr::Assign(var, _) = stmt.instr { Some(var) } else { None });
+        let is_copy =
+            |var: &Var| !inner.contains(var) && uses.is_only_set(*var) && self.facts.varies((*var).into());
+        let copies: FxHashSet<_> = copied.filter(is_copy).collect();
+        let head = speculation_cost(source.head, &|var| inner.contains(&var) || copies.contains(&var));
+        (is_tight(source) && head.is_some_and(|cost| cost <= TIGHT) && !uses.needs_mask).then_some(copies)
+    }
+
+    /// Runs all lanes unmasked, with the remaining ones as the bits of a scalar. The head's copies
+    /// are made only on a trip in which some lane leaves, so the registers hold just the state.
+    fn crowded_loop(
+        &mut self,
+        While { head, test, body, .. }: While<'a>,
+        copies: &FxHashSet<Var>,
+        region: usize,
+    ) {
+        let (r, b) = (self.registers, self.registers.b);
+        let (remaining, none) = (b.declare(r.words(self.active)[0]), Expr::from(Scalar::from(0u64)));
+        let head = self.scope(|lanes| {
+            let mut results = Vec::new();
+            let (trip, (goes_on, staying)) = b.block_with(|| {
+                lanes.under(all_lanes(), region, |lanes| {
+                    for stmt in head {
+                        match stmt.instr {
+                            Instr::Assign(var, value) if copies.contains(&var) => {
+                                results.push((var, lanes.contents(var, value)))
+                            }
+                            _ => lanes.block(std::slice::from_ref(stmt)),
+                        }
+                    }
+                    let (goes_on, mask) = match lanes.value(test) {
+                        Value::Test(And, &[Value::Uniform(scalar), mask]) => (scalar, mask),
+                        mask => (Scalar::from(true).into(), mask),
+                    };
+                    let staying = r.words(mask)[0];
+                    lanes.block(body);
+                    (goes_on, staying)
+                })
+            });
+            b.splice(lanes.by_register(trip.into(), &[]));
+            let before = b.bind(remaining);
+            let leaving = b.or(b.not(goes_on), b.cast(b.and(before, b.not(staying)), Prim::Bool));
+            lanes.when(r.vector(VectorOp::Seldom, leaving.ty(), &[leaving]), |lanes| {
+                let present = r.lanes_of_word(before);
+                for (var, value) in results {
+                    let merged = r.op(Select, &[present, value, lanes.read(var)]);
+                    lanes.overwrite(var, merged);
+                }
+                b.assign(remaining, b.select(goes_on, b.and(before, staying), none));
+            });
+        });
+        b.emit(Instr::While { state: &[], head, test: b.cast(remaining, Prim::Bool), body: &[] });
     }
 
     fn head(&mut self, head: Block<'a>, test: Expr<'a>) -> Value<'a> {
@@ -73,17 +160,8 @@ impl<'a> Lanes<'a, '_> {
 
     /// The pairs of an outer variable and a scalar counter such that the loop does nothing with
     /// the first but copy the second to it in its head, and each trip adds 1 to the second.
-    fn trip_counts(&self, While { state, head, test, body }: While<'a>) -> Vec<(Var, Var)> {
-        let (mut assignments, mut read) = (FxHashMap::<Var, usize>::default(), FxHashSet::default());
-        test.for_each_var(&mut |var| _ = read.insert(var));
-        for block in [head, body] {
-            for_each_expr(block, &mut |expr| expr.for_each_var(&mut |var| _ = read.insert(var)));
-            for_each_stmt(block, &mut |stmt| {
-                if let Instr::Assign(var, _) = stmt.instr {
-                    *assignments.entry(var).or_default() += 1;
-                }
-            });
-        }
+    fn trip_counts(&self, source: While<'a>) -> Vec<(Var, Var)> {
+        let (While { state, head, body, .. }, uses) = (source, Uses::of(source));
         let is_integer = |var: Var| matches!(var.ty, Type::Scalar(prim) if prim.is_int());
         let counters = state
             .iter()
@@ -95,8 +173,8 @@ impl<'a> Lanes<'a, '_> {
         for (position, stmt) in head.iter().chain(body).enumerate() {
             match stmt.instr {
                 Instr::Let(var, value) if let Some(sum) = as_sum(value, &known) => _ = known.insert(var, sum),
-                Instr::Assign(var, value) if assignments[&var] == 1 => match as_sum(value, &known) {
-                    Some((counter, 0)) if position < head.len() && !read.contains(&var) => {
+                Instr::Assign(var, value) if uses.assignments[&var] == 1 => match as_sum(value, &known) {
+                    Some((counter, 0)) if position < head.len() && uses.is_only_set(var) => {
                         copies.push((var, counter))
                     }
                     Some((counter, 1)) if position >= head.len() && var == counter => {
@@ -117,16 +195,10 @@ impl<'a> Lanes<'a, '_> {
         copies
     }
 
-    /// Rearranges a short loop to need fewer registers.
-    ///
-    /// The body moves ahead of the test, which is harmless as it changes only what dies with the
-    /// loop, and then what it shares with the head need not outlive the test. The statements are
-    /// sorted by the lanes that they work on, so that one register's temporaries are dead before
-    /// the next one's are made. The processor still overlaps them.
-    fn tighten(&self, whole: Instr<'a>, remaining: &[Var]) -> Instr<'a> {
+    /// Sorts straight code by the lanes that it works on, so that one register's temporaries are
+    /// dead before the next one's are made. The processor still overlaps them.
+    fn by_register(&self, mut stmts: Vec<Stmt<'a>>, remaining: &[Var]) -> Block<'a> {
         let r = self.registers;
-        let Instr::While { state, head, test, body } = whole else { unreachable!("a loop is a `While`") };
-        let mut stmts = [head, body].concat();
         let mut first_lanes = FxHashMap::default();
         let mut place =
             |vars: &[Var]| first_lanes.extend((0..).zip(vars).map(|(k, &var)| (var, k * var.ty.lanes())));
@@ -136,7 +208,7 @@ impl<'a> Lanes<'a, '_> {
                 place(vars);
             }
         }
-        let assigned = super::facts::assigned_in(r.b.slice(&stmts));
+        let assigned = assigned_in(r.b.slice(&stmts));
         if stmts.iter().all(|stmt| matches!(stmt.instr, Instr::Let(..) | Instr::Assign(..))) {
             // No statement gets a lower key than one that it must follow, and the sort is stable.
             let mut keyed: Vec<(u16, Stmt)> = Vec::new();
@@ -160,7 +232,7 @@ impl<'a> Lanes<'a, '_> {
             keyed.sort_by_key(|&(key, _)| key);
             stmts = keyed.into_iter().map(|(_, stmt)| stmt).collect();
         }
-        Instr::While { state, head: r.b.slice(&stmts), test, body: &[] }
+        r.b.slice(&stmts)
     }
 
     /// A counted loop whose bounds differ between lanes. The count of trips stays a scalar.
@@ -217,6 +289,43 @@ impl<'a> Lanes<'a, '_> {
             });
         });
         whole[0].instr
+    }
+}
+
+/// What a loop does with variables and with its mask.
+#[derive(Default)]
+struct Uses {
+    assignments: FxHashMap<Var, usize>,
+    read: FxHashSet<Var>,
+    /// Whether it asks anything across the active lanes.
+    needs_mask: bool,
+}
+
+impl Uses {
+    fn of(While { head, test, body, .. }: While) -> Self {
+        let mut uses = Self::default();
+        let mut visit = |expr: Expr| {
+            expr.for_each_node(&mut |node| match node {
+                Expr::Var(var) => _ = uses.read.insert(var),
+                Expr::Lane(..) => uses.needs_mask = true,
+                _ => {}
+            });
+        };
+        visit(test);
+        for block in [head, body] {
+            for_each_expr(block, &mut visit);
+            for_each_stmt(block, &mut |stmt| {
+                if let Instr::Assign(var, _) = stmt.instr {
+                    *uses.assignments.entry(var).or_default() += 1;
+                }
+            });
+        }
+        uses
+    }
+
+    /// Whether the loop assigns a variable in one place and never reads it.
+    fn is_only_set(&self, var: Var) -> bool {
+        self.assignments.get(&var) == Some(&1) && !self.read.contains(&var)
     }
 }
 

@@ -12,20 +12,41 @@ impl<'a> Registers<'a, '_> {
         if a.prim().bits() == 64 && [a, b].iter().all(|x| x.usual().as_affine().is_some()) {
             return self.defer(op, a, b);
         }
-        if let Some(narrow) = self.narrow_pair(a, b) {
-            return self.op(op, &narrow);
+        if narrow_and_scalar(a, b).is_some() {
+            return self.defer(op, a, b);
         }
-        let (narrow, scalar, is_first) = match (a.as_narrow(), b.as_narrow()) {
-            (Some(narrow), None) if let Value::Uniform(scalar) = b => (narrow, scalar, true),
-            (None, Some(narrow)) if let Value::Uniform(scalar) = a => (narrow, scalar, false),
-            _ => return self.lanewise(op, &[a, b]),
+        self.lanewise(op, &self.narrow_pair(a, b).unwrap_or([a, b]))
+    }
+
+    /// A comparison of a widened value and a uniform one, in the narrow type.
+    fn compare_narrowly(&self, op: ScalarOp, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
+        let ((narrow, scalar), code) = (narrow_and_scalar(a, b)?, self.b);
+        let (least, greatest) = narrow.prim().int_range()?;
+        let clamped = self.pure(code.min(code.max(scalar, least as i64), greatest as i64));
+        let cut = Value::Uniform(self.scalar(Cast(narrow.prim()), &[clamped]));
+        let is_first = b.as_uniform().is_some();
+        let lanes = self.op(op, &if is_first { [narrow, cut] } else { [cut, narrow] });
+        // Clamping matters only to a lane that equals the clamped scalar, which this decides.
+        let tie =
+            Value::Uniform(self.scalar(op, &if is_first { [clamped, scalar] } else { [scalar, clamped] }));
+        Some(self.op(if matches!(op, Lt | Ne) { Or } else { And }, &[tie, lanes]))
+    }
+
+    /// `0 <= x` and `x < limit`, or `x <= limit`, as one unsigned comparison of a widened `x`.
+    fn range_check(&self, low: Value<'a>, high: Value<'a>) -> Option<Value<'a>> {
+        let (Value::Test(Le, &[zero, x]), Value::Test(op @ (Lt | Le), &[same, Value::Uniform(limit)])) =
+            (low, high)
+        else {
+            return None;
         };
-        // A scalar beyond the narrow type's range gives every lane the answer that zero gets.
-        let cut = self.scalar(Cast(narrow.prim()), &[scalar]);
-        let in_range = Value::Uniform(self.pure(self.b.eq(self.b.cast(cut, Prim::I64), scalar)));
-        let ordered = |lanes, scalar| self.op(op, &if is_first { [lanes, scalar] } else { [scalar, lanes] });
-        let beyond = self.and(self.not(in_range), ordered(Value::int(Prim::I64, 0), Value::Uniform(scalar)));
-        self.op(Or, &[beyond, self.and(in_range, ordered(narrow, Value::Uniform(cut)))])
+        let (x, same, b) = (x.as_narrow()?, same.as_narrow()?, self.b);
+        if zero.as_int() != Some(0) || !x.prim().is_signed() || self.parts(x) != self.parts(same) {
+            return None;
+        }
+        let (unsigned, beyond, extra) =
+            (x.prim().unsigned(), 1 << (x.prim().bits() - 1), i64::from(op == Le));
+        let bound = b.add(b.min(b.max(limit, -extra), beyond - extra), extra);
+        Some(self.op(Lt, &[self.cast(x, unsigned), Value::Uniform(self.scalar(Cast(unsigned), &[bound]))]))
     }
 
     /// An operation on `bool` values, not all of which are uniform.
@@ -38,6 +59,7 @@ impl<'a> Registers<'a, '_> {
             (And | Or, &[a, known] | &[known, a]) if let Some(known) = known.as_int() => {
                 if (known != 0) == (op == And) { a } else { Scalar::from(op == Or).into() }
             }
+            (And, &[a, b] | &[b, a]) if let Some(in_range) = self.range_check(a, b) => in_range,
             (And | Or, &[a, b]) if a.deferred() + b.deferred() < MOST_DEFERRED => match (a, b) {
                 (Value::Varying(_), Value::Varying(_)) => self.combine(op, operands),
                 (Value::Uniform(_), _) => self.defer(op, a, b),
@@ -84,7 +106,9 @@ impl<'a> Registers<'a, '_> {
     pub(super) fn natural_bits(&self, values: &[Value<'a>]) -> u32 {
         fn narrowest(values: &[Value]) -> Option<u32> {
             let bits = values.iter().filter_map(|value| match *value {
-                Value::Varying(parts) => Some(parts[0].ty().lane().bits()),
+                Value::Varying(parts) | Value::Widened { narrow: parts, .. } => {
+                    Some(parts[0].ty().lane().bits())
+                }
                 Value::Test(_, operands) => narrowest(operands),
                 _ => None,
             });
@@ -99,6 +123,9 @@ impl<'a> Registers<'a, '_> {
         let parts = match value {
             Value::Uniform(scalar) => self.broadcast(scalar, ty),
             Value::Test(op @ (And | Or), operands) => self.combine_at(op, operands, bits),
+            Value::Test(op, &[a, b]) if let Some(narrow) = self.compare_narrowly(op, a, b) => {
+                self.mask(narrow, bits)
+            }
             Value::Test(op, &[a, b]) => {
                 self.parts(self.arc(op, a, b, ty.lane()).unwrap_or_else(|| self.lanewise(op, &[a, b])))
             }
@@ -155,6 +182,9 @@ impl<'a> Registers<'a, '_> {
             Value::Test(op @ (And | Or), &[Value::Uniform(scalar), rest]) => {
                 self.scalar(op, &[scalar, self.any(rest)])
             }
+            Value::Test(op, &[a, b]) if let Some(narrow) = self.compare_narrowly(op, a, b) => {
+                self.any(narrow)
+            }
             _ => {
                 let mut parts = self.parts(value);
                 while parts.len() > 1 {
@@ -180,7 +210,9 @@ impl<'a> Registers<'a, '_> {
                 }
                 both => self.scalar(op, &both),
             },
-            Value::Test(Ne, _) => Scalar::from(true).into(),
+            Value::Test(op, &[a, b]) if op == Ne || narrow_and_scalar(a, b).is_some() => {
+                Scalar::from(true).into()
+            }
             Value::Test(Eq, &[a, b]) => {
                 self.pure(self.b.not(self.b.or(self.surely(Lt, a, b), self.surely(Lt, b, a))))
             }
@@ -226,18 +258,50 @@ impl<'a> Registers<'a, '_> {
         self.pure(self.b.cast(self.b.op(CountOnes, &[self.bits(mask)]), Prim::I64))
     }
 
+    /// A truth value as one bit for each lane, 64 to a word.
+    pub(super) fn words(&self, value: Value<'a>) -> Vec<Expr<'a>> {
+        let (b, masks) = (self.b, self.parts(value));
+        let lanes = u64::from(masks[0].ty().lanes());
+        let word = |masks: Parts<'a>| {
+            let shifted = (0..)
+                .zip(masks)
+                .map(|(k, &mask)| b.op(Shl, &[self.bits(mask), Scalar::from(k * lanes).into()]));
+            shifted.reduce(|low, high| self.scalar(Or, &[low, high])).expect("a mask")
+        };
+        masks.chunks(64 / lanes as usize).map(word).collect()
+    }
+
+    /// The inverse of [`words`](Self::words), for at most 64 lanes.
+    pub(super) fn lanes_of_word(&self, word: Expr<'a>) -> Value<'a> {
+        let ty = self.ty(Prim::U32);
+        let own =
+            Value::Varying(self.build(Prim::U32, |lane| Scalar::from(1u32 << (lane % ty.lanes())).into()));
+        let shifted = |first: u16| {
+            self.b.cast(self.b.op(Shr, &[word, Scalar::from(u64::from(first)).into()]), Prim::U32)
+        };
+        let spread = self.each(ty, |first| self.broadcast(self.pure(shifted(first)), ty)[0]);
+        self.op(Eq, &[self.op(And, &[Value::Varying(spread), own]), own])
+    }
+
     /// The number of the first true lane. There must be one.
     pub(super) fn first_true(&self, value: Value<'a>) -> Expr<'a> {
         if value.as_uniform().is_some() {
             return 0.into();
         }
         let b = self.b;
-        self.parts(value).iter().rev().fold(0.into(), |later: Expr<'a>, &mask| {
-            let (bits, lanes) = (self.bits(mask), i64::from(mask.ty().lanes()));
-            let here = b.cast(b.op(TrailingZeros, &[bits]), Prim::I64);
-            self.pure(b.select(b.cast(bits, Prim::Bool), here, b.add(later, lanes)))
-        })
+        let first_in = |word| b.cast(b.op(TrailingZeros, &[word]), Prim::I64);
+        let first = self.words(value).into_iter().rev().fold(None, |later: Option<Expr>, word| {
+            Some(later.map_or(first_in(word), |later| {
+                b.select(b.cast(word, Prim::Bool), first_in(word), b.add(later, 64))
+            }))
+        });
+        self.pure(first.expect("a mask"))
     }
+}
+
+/// The narrow form of a widened value, and the scalar that is on either side of it.
+fn narrow_and_scalar<'a>(a: Value<'a>, b: Value<'a>) -> Option<(Value<'a>, Expr<'a>)> {
+    a.as_narrow().zip(b.as_uniform()).or(b.as_narrow().zip(a.as_uniform()))
 }
 
 /// The comparison of integers that, with the operands swapped, gives the other answer.

@@ -27,7 +27,7 @@ impl<'a> Registers<'a, '_> {
                     true => Value::Varying(
                         self.load_parts(Address { offset: piecewise.usual, ..address }, active),
                     ),
-                    false => Value::Varying(self.gather(address, active)),
+                    false => Value::Varying(self.load_each(address, active)),
                 });
                 self.op(Cast(address.prim), &[loaded])
             }
@@ -78,6 +78,17 @@ impl<'a> Registers<'a, '_> {
             (0..stride).map(|row| self.load_row(ty, memory, (first * stride + start(row)).into())).collect();
         let source = |at: i64| (rows[(at / lanes) as usize], (at - start(at / lanes)) as u16);
         self.assemble(&(0..lanes).map(|lane| source(lane * stride)).collect::<Vec<_>>())
+    }
+
+    /// A loop of scalar loads, which is the shortest code for a load that seldom happens.
+    fn load_each(&self, address: Address<'a>, active: Value<'a>) -> Parts<'a> {
+        let (b, ty) = (self.b, self.ty(stored(address.prim)));
+        let loaded = b.scratch(ty.prim(), self.count.into());
+        self.for_each_lane(active, |lane| {
+            let element = b.load(self.pointer(address, self.extract(address.offset, lane)), 0);
+            b.store(loaded, lane, b.cast(element, ty.prim()));
+        });
+        self.each(ty, |first| self.load_row(ty, loaded, i64::from(first).into()))
     }
 
     fn gather(&self, address: Address<'a>, active: Value<'a>) -> Parts<'a> {

@@ -1,7 +1,7 @@
 //! Indices that are affine except where they meet a border: clamped, rotated and wrapped ones.
 //!
 //! A scalar test tells whether this group of lanes lies within one piece. A load is then a plain
-//! one, and only the few groups that cross a border compute their indices and gather.
+//! one, and only the few groups that cross a border go lane by lane.
 
 use kenaz_imp::Expr;
 use kenaz_ir::Prim;

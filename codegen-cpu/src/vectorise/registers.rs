@@ -268,6 +268,14 @@ impl<'a, 'c> Registers<'a, 'c> {
         self.pure(b.cast(scalar, value.prim()))
     }
 
+    /// Runs scalar code for one active lane after another, given the lane's number.
+    pub(super) fn for_each_lane(&self, active: Value<'a>, fill: impl FnOnce(Expr<'a>)) {
+        let b = self.b;
+        b.repeat(0, i64::from(self.count), 1, |lane| {
+            b.splice(self.scope(|| b.when(self.extract(active, lane), || fill(lane))).0);
+        });
+    }
+
     /// The value that one of two pieces of code computes, as a scalar test decides.
     pub(super) fn either(
         &self,

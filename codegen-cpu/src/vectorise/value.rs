@@ -22,7 +22,7 @@ pub(super) enum Value<'a> {
     Widened { offset: Expr<'a>, narrow: Parts<'a> },
     /// A `bool` that is not computed yet, because its scalar parts may decide a branch alone, and
     /// because its user knows which width of mask is wanted. The operation is `And`, `Or`, or a
-    /// comparison of affine or piecewise 64-bit integers.
+    /// comparison of 64-bit integers that are not in 64-bit registers.
     Test(ScalarOp, &'a [Value<'a>; 2]),
     /// Vectors, or masks for a `bool`.
     Varying(Parts<'a>),

@@ -109,7 +109,7 @@ impl<'a> Lanes<'a, '_> {
         self.in_lane(expr, lane)
     }
 
-    fn read(&mut self, var: Var) -> Value<'a> {
+    pub(super) fn read(&mut self, var: Var) -> Value<'a> {
         let r = self.registers;
         // The copies keep their value when the variable changes.
         let copy = |var: Var| Expr::from(r.b.name(var.into()));
@@ -127,7 +127,7 @@ impl<'a> Lanes<'a, '_> {
     }
 
     /// The value that a variable is given, which for an address is the offset from its base.
-    fn contents(&mut self, var: Var, expr: Expr<'a>) -> Value<'a> {
+    pub(super) fn contents(&mut self, var: Var, expr: Expr<'a>) -> Value<'a> {
         let Type::Memory(_) = var.ty else { return self.value(expr) };
         let address = self.address(expr);
         let keeps_base = !self.facts.is_assigned(var) || self.facts.is_anchored(var);

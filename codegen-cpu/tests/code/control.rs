@@ -11,6 +11,7 @@ const LENGTH: i64 = 75;
 
 fn cases(suite: &Suite) {
     mandelbrot(suite);
+    collatz(suite);
     segments(suite);
     untaken_sides(suite);
     bounds_checks(suite);
@@ -19,6 +20,7 @@ fn cases(suite: &Suite) {
         scan(suite, prim);
     }
     running_maximum(suite);
+    [Prim::I8, Prim::I32, Prim::U32].into_iter().for_each(|prim| narrow_comparisons(suite, prim));
     for prim in [Prim::I64, Prim::U64] {
         for op in [ScalarOp::Lt, ScalarOp::Le, ScalarOp::Eq] {
             wrapping_comparisons(suite, prim, op);
@@ -56,6 +58,39 @@ pub(crate) fn mandelbrot(suite: &Suite) {
             },
         );
         b.store(output, i, results[2]);
+    });
+}
+
+/// A loop under a mask, with a branch inside and varying results.
+fn collatz(suite: &Suite) {
+    let b = &suite.b;
+    let peak = |n: i64| {
+        let orbit = std::iter::successors(Some(n), |&n| {
+            (n != 1).then_some(if n % 2 == 0 { n / 2 } else { 3 * n + 1 })
+        });
+        if n % 5 == 0 { -1 } else { orbit.take(21).max().unwrap() }
+    };
+    let output = suite.int_output("collatz", Prim::I64, (0..LENGTH).map(peak));
+    suite.map(LENGTH, |i| {
+        let result = b.declare(-1);
+        b.when(b.lt(0, b.rem(i, 5)), || {
+            b.repeat_while(
+                &[i, i, 0.into()],
+                |state| {
+                    b.assign(result, state[1]);
+                    b.and(b.lt(1, state[0]), b.lt(state[2], 20))
+                },
+                |state| {
+                    let halve = || b.assign(state[0], b.op(ScalarOp::Shr, &[state[0].into(), 1.into()]));
+                    b.branch(b.eq(b.and(state[0], 1), 0), halve, || {
+                        b.assign(state[0], b.add(b.mul(state[0], 3), 1))
+                    });
+                    b.assign(state[1], b.max(state[0], state[1]));
+                    b.assign(state[2], b.add(state[2], 1));
+                },
+            );
+        });
+        b.store(output, i, result);
     });
 }
 
@@ -223,4 +258,42 @@ fn wrapping_comparisons(suite: &Suite, prim: Prim, op: ScalarOp) {
             });
         });
     }
+}
+
+/// Narrow integers as `i64`, against limits in and beyond their range.
+fn narrow_comparisons(suite: &Suite, prim: Prim) {
+    let (b, (least, greatest)) = (&suite.b, prim.int_range().unwrap());
+    let (least, greatest) = (least as i64, greatest as i64);
+    let values = [least, least + 1, 0, 1, 5, greatest / 2 + 1, greatest - 1, greatest];
+    let limits = [i64::MIN, least - 1, least, -1, 0, 5, greatest, greatest + 1, 1 << 32, i64::MAX];
+    let answers = |x: i64, n: i64| {
+        [x < n, x <= n, n < x, n <= x, x == n, x != n, (0..n).contains(&x), (0..=n).contains(&x)]
+    };
+    let packed = |x, n| answers(x, n).iter().fold(0, |bits, &answer| 2 * bits + i64::from(answer));
+    let column = || values.into_iter().cycle().take(64);
+    let expected = limits.iter().flat_map(|&n| column().map(move |x| packed(x, n)));
+    let output = suite.int_output(&format!("comparisons of {prim}"), Prim::I32, expected);
+    let (input, table) = (suite.ints(prim, column()), suite.ints(Prim::I64, limits));
+    suite.map(64, |i| {
+        b.repeat(0, limits.len() as i64, 1, |k| {
+            let (x, n) = (b.bind(b.cast(b.load(input, i), Prim::I64)), b.bind(b.load(table, k)));
+            let (below, at_most, natural) = (b.lt(x, n), b.le(x, n), b.le(0, x));
+            let answers = [
+                below,
+                at_most,
+                b.lt(n, x),
+                b.le(n, x),
+                b.eq(x, n),
+                b.not(b.eq(x, n)),
+                b.and(natural, below),
+                b.and(at_most, natural),
+            ];
+            let bits = answers.map(|answer| b.cast(answer, Prim::I32)).into_iter();
+            b.store(
+                output,
+                b.add(b.mul(k, 64), i),
+                bits.reduce(|bits, bit| b.add(b.mul(bits, int(Prim::I32, 2)), bit)).unwrap(),
+            );
+        });
+    });
 }

@@ -33,23 +33,29 @@ fn unit_strides_are_plain_loads() {
 #[test]
 fn gathers_and_their_checks_stay_in_32_bits() {
     let text = map(|b, [xs, is], i, n| checked_load(b, xs, b.cast(b.load(is, i), Prim::I64), n));
-    assert_counts(&text, &[("f32x8 = gather(", 4), ("any(", 1), ("i64x", 0), ("m64x", 0), ("where", 0)]);
+    assert_counts(&text, &[("f32x8 = gather(", 4), ("any(", 1), ("m32x8 = l", 4), ("64x", 0), ("where", 0)]);
 }
 
 #[test]
-fn an_affine_check_needs_no_vector_until_it_may_fail() {
+fn an_affine_check_needs_no_vector() {
     let text = map(|b, [xs, _], i, n| checked_load(b, xs, i, n));
-    let (hot, _) = text.split_once("if v").unwrap();
-    assert_counts(hot, &[("x8", 0)]);
-    assert_counts(&text, &[("i64x", 0), ("where", 0)]);
+    assert_counts(&text, &[("x8 =", 4), ("f32x8 = load(", 4), ("fail ", 1), ("where", 0)]);
 }
 
 #[test]
 fn a_short_divergent_loop_is_one_block_without_blends() {
-    let text = Setting::AVX2.text(mandelbrot);
-    assert_counts(&text, &[("select(", 0), ("any(", 1), (": i32 = 0i32", 1)]);
+    let text = Setting { count: 16, ..Setting::AVX2 }.text(mandelbrot);
+    assert_counts(&text, &[("select(", 0), ("any(", 1), (": i32 = 0i32", 1), ("seldom(", 0)]);
     let (_, after_test) = text.split_once("} while").unwrap();
     assert_eq!(after_test.lines().nth(1).unwrap().trim(), "}");
+}
+
+#[test]
+fn a_crowded_loop_blends_only_when_a_lane_leaves() {
+    let text = Setting::AVX2.text(mandelbrot);
+    let (trip, leaving) = text.split_once("seldom(").unwrap();
+    assert_counts(trip, &[("select(", 0), ("any(", 0)]);
+    assert_counts(leaving, &[("x8 = select(", 4)]);
 }
 
 #[test]
@@ -100,9 +106,8 @@ fn rows_are_transposed_unless_a_check_guards_them() {
 #[test]
 fn a_clamped_index_gathers_only_at_the_border() {
     let text = map(|b, [xs, _], i, n| checked_load(b, xs, b.min(b.max(b.sub(i, 1), 0), b.sub(n, 1)), n));
-    let (before_check, _) = text.split_once("if v").unwrap();
-    assert_counts(before_check, &[("i64x", 0)]);
-    assert_counts(&text, &[("f32x8 = load(", 4), ("gather(", 8)]);
+    // Four loads from the array, and four from what the border's scalar loop gathers.
+    assert_counts(&text, &[("f32x8 = load(", 8), ("gather(", 0), ("64x", 0)]);
 }
 
 #[test]
