@@ -64,7 +64,7 @@ impl VectorOp<'_> {
             Self::Shuffle(_) => "shuffle",
             Self::Reinterpret => "reinterpret",
             Self::Seldom => "seldom",
-Self::Any => "any",
+            Self::Any => "any",
             Self::Bits => "bits",
             Self::Pack => "pack",
             Self::Load => "load",

@@ -108,6 +108,10 @@ impl Executable {
     ) -> Result<Self, BuildError> {
         config.check()?;
         let program = vectorise(arena, program, &config.cpu);
+        debug_assert_eq!(
+            kenaz_imp::verify(&program, kenaz_imp::Machine::Cpu).map_err(|error| error.to_string()),
+            Ok(())
+        );
         let source = emit_c(&program, &config.cpu);
         // SAFETY: the vectoriser and the emitter keep what the caller promised.
         unsafe { Self::from_c(&source, Interface::of(&program, donated), foreign, config) }

@@ -4,7 +4,7 @@
 use kenaz::prelude::*;
 use ndarray::Array3;
 
-use crate::support::{Outcome, cpu};
+use crate::support::{Outcome, cpu, on_every_width};
 
 const LEN: usize = 400_003;
 
@@ -98,4 +98,22 @@ fn transposes_cover_every_tile() -> Outcome {
         assert!(wide == expected && narrow == expected.mapv(|x| x as u8), "{shape:?}");
     }
     Ok(())
+}
+
+#[test]
+fn lanes_diverge_gather_and_end_at_every_width() {
+    on_every_width(|target| {
+        let f = compile_for(target, |xs: Arr1<i32>| {
+            xs.map(|x| {
+                let halvings = while_loop((x, 0), |(x, _)| x.gt(1), |(x, steps)| (x / 2, steps + 1)).1;
+                cond(x.ge(0) & x.cast::<i64>().lt(xs.len()), || xs.at(x) + halvings, || -x)
+            })
+        })?;
+        for len in [0, 1, 7, 64, 201] {
+            let xs = noise(len);
+            let expected = xs.iter().map(|&x| xs.get(x as usize).map_or(-x, |y| y + x.max(1).ilog2() as i32));
+            assert_eq!(f.call(&xs)?, expected.collect::<Vec<_>>());
+        }
+        Ok(())
+    });
 }

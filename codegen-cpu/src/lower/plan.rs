@@ -63,8 +63,12 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
             }
             match &stmt.op {
                 Op::For { init, .. } => carried = carried.max(init.len() as u32),
-                // Each vector also has a mask, and a result for the lanes that have left.
-                Op::While { init, .. } => carried = carried.max(init.len() as u32 + 2),
+                Op::While { init, .. } => {
+                    // The vectoriser keeps the masks and results of a loop of plain arithmetic out of
+                    // the registers.
+                    let is_plain = !stmt.op.any(&mut |op| !matches!(op, Op::Scalar(..) | Op::While { .. }));
+                    carried = carried.max(init.len() as u32 + if is_plain { 0 } else { 2 });
+                }
                 Op::Seg(_) => carried = carried.max(stmt.results.len() as u32),
                 _ => {}
             }

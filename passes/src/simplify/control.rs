@@ -106,8 +106,9 @@ impl Simplifier {
             }
         };
         let step = self.step(&state, step, true, |_| {}, assume_test);
+        let shapes = self.state_shapes(&state);
         let test = self.within(Scope::Loop, |this| {
-            let (_, values) = this.state_params(&state, true);
+            let (_, values) = this.state_params(&state, shapes, true);
             this.apply(test, &values)
         });
         let (test, step) = (self.hoist(test, None), self.hoist(step, None));
@@ -147,10 +148,10 @@ impl Simplifier {
             }
             let natural: Vec<_> =
                 state.iter().map(|part| guess_signs && self.guesses_natural(part)).collect();
-            let mut wrong = Vec::new();
+            let (mut wrong, shapes) = (Vec::new(), self.state_shapes(state));
             let closed = self.within(Scope::Loop, |this| {
                 start(this);
-                let (params, values) = this.state_params(state, guess_signs);
+                let (params, values) = this.state_params(state, shapes, guess_signs);
                 enter(this, &values);
                 this.bind_all(&olds, &values);
                 let mut next = this.statements(step);
@@ -173,23 +174,39 @@ impl Simplifier {
         unreachable!("a reading with no guess is right")
     }
 
-    /// Adds a parameter for each part. Gives those, and what stands for each part inside the loop.
-    fn state_params(&mut self, state: &[Part], guess_signs: bool) -> (Vec<Atom>, Vec<Atom>) {
-        let value = |part: &Part| {
+    /// The shape of each part's parameter, with `None` for the sizes that it binds. The loop's results
+    /// get these shapes too, so they are found outside it, without the knowledge that it runs.
+    fn state_shapes(&self, state: &[Part]) -> Vec<Vec<Option<Atom>>> {
+        let shape = |part: &Part| {
+            let first = self.shape(part.init);
             if part.is_invariant {
-                return (self.param_like(part.init), part.init);
+                return first.into_iter().map(Some).collect();
             }
             let mut shape = self.given_shape(part.old);
-            for (axis, _) in self.guessed_sizes(part) {
-                shape[axis] = Some(self.shape(part.init)[axis]);
-            }
+            self.guessed_sizes(part).into_iter().for_each(|(axis, _)| shape[axis] = Some(first[axis]));
+            shape
+        };
+        state.iter().map(shape).collect()
+    }
+
+    /// Adds a parameter for each part. Gives those, and what stands for each part inside the loop.
+    fn state_params(
+        &mut self,
+        state: &[Part],
+        shapes: Vec<Vec<Option<Atom>>>,
+        guess_signs: bool,
+    ) -> (Vec<Atom>, Vec<Atom>) {
+        let value = |(part, shape): (&Part, _)| {
             let param = self.param(self.prim(part.old), shape);
+            if part.is_invariant {
+                return (param, part.init);
+            }
             if guess_signs && self.guesses_natural(part) {
                 self.facts.assume_le(Atom::size(0), param, 0);
             }
             (param, param)
         };
-        state.iter().map(value).unzip()
+        state.iter().zip(shapes).map(value).unzip()
     }
 
     /// The sizes that a part binds and is taken to keep, each with its axis.
