@@ -1,5 +1,5 @@
-//! Tests the passes or native code with random programs, and prints those that fail as small
-//! pass-test files.
+//! Tests the passes, native code or GPU kernels with random programs, and prints those that fail as
+//! small pass-test files.
 
 use std::io::{self, Read, Seek, Write};
 use std::process::{Command, ExitCode, Stdio};
@@ -7,11 +7,12 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
-use kenaz_testing::random::{Case, Mismatch, check_cpu, check_passes, search};
+use kenaz_testing::random::{Case, Mismatch, check_cpu, check_passes, check_sim, search};
 
 const USAGE: &str = "\
 usage: random-programs passes FIRST..END [SIZE]   interpret each case after each pass
        random-programs cpu FIRST..END [SIZE]      run each case as native code, configured by its seed
+       random-programs sim FIRST..END [SIZE]      run each case on the GPU simulator, configured by its seed
        random-programs show SEED [SIZE]           print one case
        random-programs replay SEED < FILE         run a printed case as `cpu` does for that seed
 
@@ -41,6 +42,7 @@ fn run(args: &[String]) -> Option<ExitCode> {
         "cpu" => try_seeds(seeds, size, |case, seed| {
             check_in_child(case, seed).expect("this command can run itself")
         }),
+        "sim" => try_seeds(seeds, size, |case, seed| quietly(|| check_sim(case, seed))),
         "show" => {
             print!("{}", Case::generate(seeds.parse().ok()?, size).to_file("// passes: all"));
             Some(ExitCode::SUCCESS)

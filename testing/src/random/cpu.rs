@@ -50,7 +50,7 @@ fn has_clang() -> bool {
 }
 
 /// As a pass-test file writes them.
-fn options(rng: &mut Rng, case: &Case) -> String {
+pub(super) fn options(rng: &mut Rng, case: &Case) -> String {
     let plan = match rng.u32(..10) {
         0 | 1 => "optimise=false".to_owned(),
         2..5 => format!("seed={}", rng.u32(..1000)),

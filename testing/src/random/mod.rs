@@ -2,9 +2,10 @@
 //!
 //! [`Case::generate`] makes a source-stage program whose results leave a target no freedom, and
 //! inputs for it. [`search`] tries a range of seeds with any test, and shrinks the cases that fail.
-//! There are three ready tests: [`check_passes`] interprets the program after each pass,
-//! [`check_cpu`] runs it as native code, and [`check_target`] compares any other way of running it.
-//! The command `random-programs` of this crate searches with the first two.
+//! There are four ready tests: [`check_passes`] interprets the program after each pass,
+//! [`check_cpu`] runs it as native code, [`check_sim`] as kernels on the simulator, and
+//! [`check_target`] compares any other way of running it. The command `random-programs` of this
+//! crate searches with the first three.
 //!
 //! ```
 //! use kenaz_testing::random::{Case, check_target, search};
@@ -20,6 +21,7 @@ mod generate;
 mod passes;
 mod search;
 mod shrink;
+mod sim;
 
 use kenaz_ir::interpret::{self, Error};
 use kenaz_ir::text::{parse, parse_values};
@@ -31,6 +33,7 @@ pub use passes::check_passes;
 pub(crate) use search::catching;
 pub use search::{Counterexample, Mismatch, check_target, search};
 pub use shrink::shrink;
+pub use sim::check_sim;
 
 /// What a run of a program gives.
 pub type Outcome = Result<Vec<Value>, Failure>;

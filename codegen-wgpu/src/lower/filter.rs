@@ -1,0 +1,81 @@
+//! `SegFilter`: a scan of what is kept gives each element its place.
+//!
+//! The host reads the count before the last kernel, so the results have their exact size.
+
+use kenaz_imp::Expr;
+use kenaz_imp::lower::{Array, Operand, operands};
+use kenaz_ir::{Inclusion, Prim, Type};
+
+use super::nest::{Nest, Source};
+use super::operator::Operator;
+use super::worker::Scan;
+
+/// Counts within a chunk.
+const NARROW: Operator = Operator::Sum(Prim::U32);
+/// Counts across chunks.
+const WIDE: Operator = Operator::Sum(Prim::I64);
+
+impl<'a> Nest<'_, 'a, '_> {
+    pub(super) fn filter(&self) -> Vec<Operand<'a>> {
+        let (count, outputs) = match self.gpu.on_host() {
+            true => self.with_repeatable(|source| self.filter_chunks(source)),
+            false => self.filter_alone(),
+        };
+        [vec![count.into()], operands(&outputs)].concat()
+    }
+
+    fn filter_alone(&self) -> (Expr<'a>, Vec<Array<'a>>) {
+        let b = self.b;
+        let (outputs, kept) = (self.buffers(&self.op.elements[1..], self.total), b.declare(0));
+        self.cx.repeat(0.into(), self.total, |index| {
+            let element = self.element(&[index]);
+            // The next element overwrites one that is dropped, so that threads do not diverge.
+            self.write(&outputs, b.bind(kept), &element[1..]);
+            b.assign(kept, b.add(kept, b.cast(element[0].scalar(), Prim::I64)));
+        });
+        let count = b.bind(kept);
+        self.gpu.note_bound(count, self.total);
+        (
+            count,
+            outputs
+                .iter()
+                .map(|output| output.reshaped(b, &[&[count], &output.shape[1..]].concat()))
+                .collect(),
+        )
+    }
+
+    fn filter_chunks(&self, source: &Source<'a>) -> (Expr<'a>, Vec<Array<'a>>) {
+        let (b, elements) = (self.b, &self.op.elements);
+        let parts = &[&[Type::scalar(Prim::U32)], &elements[..]].concat();
+        let crew = self.crew(parts);
+        let chunks = self.chunks(crew);
+        let element = &|index| {
+            let element = self.get(source, index);
+            [vec![b.bind(b.cast(element[0].scalar(), Prim::U32)).into()], element].concat()
+        };
+        let ends = self.carries(crew, WIDE, &[Type::scalar(Prim::I64)], chunks.count, |worker| {
+            let range = self.chunk(self.total, chunks.len, worker.task);
+            let kept = worker.fold(NARROW, range, chunks.len, &|index| self.first_parts(element(index), 1));
+            vec![b.cast(kept[0].scalar(), Prim::I64).into()]
+        });
+        let count = self.read(&ends, b.sub(chunks.count, 1))[0].scalar();
+        let outputs = self.buffers(&elements[1..], count);
+
+        let tasks = b.bind(b.select(b.lt(0, count), chunks.count, 0));
+        self.for_each_task(crew, "filter", tasks, |worker| {
+            let first = self.finish(self.carry_into(WIDE, &ends, worker.task))[0].scalar();
+            let deliver = &|_, values: &[Operand<'a>]| {
+                let place = b.bind(b.add(first, b.cast(values[0].scalar(), Prim::I64)));
+                // A driver may round the test differently this time, and so keep more.
+                b.when(b.and(values[1].scalar(), b.lt(place, count)), || {
+                    self.write(&outputs, place, &values[2..])
+                });
+            };
+            let range = self.chunk(self.total, chunks.len, worker.task);
+            let scan = Scan { operator: NARROW, inclusion: Inclusion::Exclusive, parts, element, deliver };
+            worker.scan(&scan, range, self.accumulator(&self.identity(NARROW)));
+        });
+        self.release(&ends);
+        (count, outputs)
+    }
+}

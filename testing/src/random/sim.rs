@@ -1,0 +1,65 @@
+//! The test of the GPU lowering, on the simulator.
+
+use fastrand::Rng;
+use kenaz_codegen_wgpu::{GpuTarget, lower};
+use kenaz_imp::device::{Error, Host, Loaded, OwnedProgram};
+use kenaz_imp::sim::{Limits, Simulator};
+
+use super::cpu::options;
+use super::{Case, Mismatch, check_target};
+use crate::file_test::read_options;
+
+/// The values that a named size may be given. Small ones make small arrays take the paths that
+/// large ones do by default.
+const SIZES: &[(&str, &[i64])] = &[
+    ("group_size", &[1, 2, 3, 4, 7, 32, 64]),
+    ("group_count", &[1, 2, 3, 5, 64]),
+    ("thread_share", &[0, 1, 1, 8]),
+    ("long_segment", &[0, 3, 1024]),
+    ("many_segments", &[0, 3, 4096]),
+    ("bin_share", &[0, 0, 4, i64::MAX]),
+    ("list_batch", &[1, 5, 1 << 22]),
+    ("transpose.group_size", &[1, 2, 3, 8]),
+];
+
+/// Tests that a case's kernels agree with the interpreter and that no check of the simulator
+/// fires, under the options, features, named sizes and order of threads that `seed` picks.
+pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
+    let mut rng = Rng::with_seed(!seed);
+    let written = options(&mut rng, case);
+    let options = read_options(&written).expect("the options are well formed");
+    let mut target = GpuTarget::FULL;
+    target.has_int64 = rng.bool();
+    target.has_int64_atomics = target.has_int64 && rng.bool();
+    target.max_local_bytes = [1 << 10, 16 << 10, 16 << 10][rng.usize(..3)];
+    let sizes: Vec<_> =
+        SIZES.iter().map(|&(name, values)| (name, values[rng.usize(..values.len())])).collect();
+
+    let run = |case: &Case| {
+        let program = kenaz_passes::optimise(case.program.clone(), &options);
+        let program = program.verify().expect("the passes keep the rules");
+        let program =
+            OwnedProgram::try_new(|arena| lower(arena, program, &target)).expect("the target has f64");
+        let is_known = |name| program.program().sizes.iter().any(|size| size.name == name);
+        let sizes: Vec<_> = sizes.iter().copied().filter(|&(name, _)| is_known(name)).collect();
+        let mut limits = Limits::default();
+        limits.local_bytes = target.max_local_bytes.into();
+        let mut device = Simulator::with_limits(seed, limits);
+        let loaded = Loaded::new(&program, &mut device, &sizes);
+        match loaded.and_then(|loaded| loaded.run_values(&mut device, &case.inputs, &mut Silent)) {
+            Ok(results) => Ok(results),
+            Err(Error::Failed(failure)) => Err(failure),
+            Err(error) => panic!("{error}"),
+        }
+    };
+    check_target(case, "the simulator", run).map_err(|mismatch| Mismatch {
+        directives: format!("{}\n// options: {written}\n// {target:?}\n// {sizes:?}", mismatch.directives),
+        ..mismatch
+    })
+}
+
+struct Silent;
+
+impl Host for Silent {
+    fn print(&mut self, _line: &str) {}
+}
