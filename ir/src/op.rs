@@ -7,7 +7,7 @@
 //! broadcasts, rotations, padding and gathers: each is a map that only reads another array. Fusion
 //! inlines such a map into its readers, so no view needs an operation or a rule of its own.
 
-use crate::{ArrayValue, Atom, Body, Fault, FunctionId, ScalarOp, SegOp, Type, VarId};
+use crate::{ArrayValue, Atom, Body, Fault, FunctionId, ScalarOp, SegOp, Type, VarId, Vars};
 
 /// What a statement computes. Sizes and indices are `i64`. "Requires" marks a precondition: see
 /// Note [Checks are ordered] at [`Stage`](crate::Stage).
@@ -239,6 +239,15 @@ pub struct Scatter {
     pub depth: usize,
     /// What happens when writes meet.
     pub conflict: Conflict,
+}
+
+impl Scatter {
+    /// Whether two threads writing at once could break [`Conflict::OneWins`], because an element
+    /// spans several words.
+    pub fn may_tear(&self, vars: &Vars) -> bool {
+        matches!(self.conflict, Conflict::OneWins)
+            && (self.dests.len() > 1 || vars[self.dests[0]].rank() > self.depth)
+    }
 }
 
 /// What happens when several writes of a scatter have the same index.

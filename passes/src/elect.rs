@@ -11,11 +11,10 @@
 //! ```
 //!
 //! It takes the checked stage, so lengths are known to agree. Afterwards each `OneWins` scatter
-//! writes one word, or lies inside a combinator, where a single thread runs it.
+//! writes one word, or lies inside a combinator, where a single thread runs it. A later pass may
+//! hoist one out, so a back end still asks [`Scatter::may_tear`].
 
-use kenaz_ir::{
-    Atom, Body, Builder, Conflict, Op, Prim, Program, Scalar, ScalarOp, Scatter, Type, VarId, Vars,
-};
+use kenaz_ir::{Atom, Body, Builder, Conflict, Op, Prim, Program, Scalar, ScalarOp, Scatter, Type, VarId};
 
 pub(crate) fn elect_winners(program: Program) -> Program {
     let stage = program.stage;
@@ -29,7 +28,7 @@ fn elect_in(builder: &mut Builder, body: &mut Body) {
     builder.enter();
     for mut stmt in std::mem::take(&mut body.stmts) {
         match &mut stmt.op {
-            Op::Scatter { target, indices, .. } if may_tear(&builder.vars, target) => {
+            Op::Scatter { target, indices, .. } if target.may_tear(&builder.vars) => {
                 builder.span = stmt.span;
                 // A write is dropped if any of its indices is out of range, so the first suffices.
                 indices[0] = elect(builder, target, indices);
@@ -43,10 +42,6 @@ fn elect_in(builder: &mut Builder, body: &mut Body) {
         builder.append(stmt);
     }
     body.stmts = builder.exit(Vec::new()).stmts;
-}
-
-fn may_tear(vars: &Vars, Scatter { dests, depth, conflict }: &Scatter) -> bool {
-    matches!(conflict, Conflict::OneWins) && (dests.len() > 1 || vars[dests[0]].rank() > *depth)
 }
 
 /// Gives the outermost index of each write that wins, and -1 for each that does not.

@@ -156,7 +156,7 @@ macro_rules! arities {
 
         #[allow(clippy::too_many_arguments, reason = "there is one for each parameter")]
         impl<$($param,)* R: Output> Compiled<fn($($param),*) -> R> {
-            /// Runs the function and gives its result.
+            /// Runs the function and gives its result. See [`Compiled`] for an example of each way to call.
             #[track_caller]
             pub fn call(&self, $($arg: impl Input<$param>),*) -> Result<R::Host, Error> {
                 located(self.run::<($($param,)*), R>(($($arg,)*)))

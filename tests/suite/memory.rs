@@ -80,3 +80,22 @@ fn a_chain_of_scans_holds_two_arrays() -> Outcome {
     assert!(stats().peak_bytes < size_of_val(xs.as_slice()) * 21 / 10, "{:?}", stats());
     Ok(())
 }
+
+#[test]
+fn arrays_inside_a_kernel_reuse_their_blocks_in_each_launch() -> Outcome {
+    let prefix_sums = compile_for(&cpu(), |steps: Val<i64>, m: Arr2<i64>| {
+        for_loop(steps, m, |_, m| m.map(|row| row.scan(0, |a, b| a + b).rev()))
+    })?;
+    prefix_sums.call(500, &ndarray::array![[1, 2], [3, 4]])?;
+    assert!(stats().fresh_allocations < 10, "{:?}", stats());
+    Ok(())
+}
+
+#[test]
+fn an_empty_filter_needs_no_room_for_a_row() {
+    on_native_targets(|target| {
+        let f = compile_for(target, |m: Arr2<u8>| m.filter(|row| row.at(0).gt(0)))?;
+        assert_eq!(f.call(&ndarray::Array2::zeros((0, 1 << 45)))?.shape(), [0, 1 << 45]);
+        Ok(())
+    });
+}

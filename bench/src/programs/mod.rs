@@ -1,4 +1,4 @@
-//! The yardstick's workloads, as a user would write them: no schedule, tile size or blocking.
+//! The workloads, as a user would write them: no schedule, tile size or blocking.
 
 pub mod pointwise;
 pub mod streams;

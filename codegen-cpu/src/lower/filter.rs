@@ -4,7 +4,7 @@
 //! that much of the output, and copies the buffer there.
 
 use kenaz_imp::lower::Operand;
-use kenaz_imp::{Instr, LaneOp};
+use kenaz_imp::{Contents, Instr, LaneOp};
 use kenaz_ir::{Prim, Type};
 
 use super::nest::{Nest, Range};
@@ -13,12 +13,16 @@ impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn filter(&self) -> Vec<Operand<'a>> {
         let (b, elements) = (self.b, &self.op.elements[1..]);
         // The count is known only at the end. What is not written is never touched, and so costs little.
-        let outputs = self.buffers(elements, self.total);
+        let with_room_for_all = |(&result, element): (_, &Type)| {
+            let shape = [vec![self.total], self.cx.scalars(&element.shape)].concat();
+            self.cx.allocate_for(result, &shape, Contents::Unspecified)
+        };
+        let outputs: Vec<_> = self.results[1..].iter().zip(elements).map(with_room_for_all).collect();
         let streaming = self.should_stream(&outputs, b.div(self.total, 2));
         let (len, capacity) = self.buffered_chunk_len(elements);
         let claimed = self.tables(&[Type::scalar(Prim::I64)], 1.into(), 1)[0].memory;
         b.store(claimed, 0, 0);
-        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.group()));
+        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.overrun()));
 
         self.for_each_chunk(self.total, len, |_, range| {
             let buffers = self.own_part(&all_buffers);

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use kenaz_imp::lower::{Array, Lowering, Segmented};
 pub(super) use kenaz_imp::lower::{Range, lent, operands, scalars};
 use kenaz_imp::{Expr, Instr, Query};
-use kenaz_ir::{Op, Scalar, SegOp, Type, VarId};
+use kenaz_ir::{Op, Scalar, SegKind, SegOp, Type, VarId};
 
 use super::plan::{self, Lanes, MOST_WORK};
 use super::{Cpu, Level};
@@ -70,13 +70,16 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         elements.iter().map(table).collect()
     }
 
-    /// Whether other cores should help. Prints keep their order by staying on one.
+    /// Whether other cores should help. Staying on one keeps prints in order, and keeps an element
+    /// of several words whole where no winner was elected.
     pub(super) fn parallel(&self) -> Expr<'a> {
+        let may_tear =
+            matches!(&self.op.kind, SegKind::Hist(target) if target.may_tear(&self.cx.program.vars));
         let mut prints = false;
         plan::for_each_body(self.op, |body| {
             body.for_each_stmt(&mut |stmt| prints |= matches!(stmt.op, Op::Print { .. }))
         });
-        if prints || self.level != Level::Host {
+        if prints || may_tear || self.level != Level::Host {
             return Scalar::from(false).into();
         }
         self.b.le(PARALLEL_WORK, self.b.mul(self.b.min(self.total, MOST_WORK), self.work))
@@ -101,6 +104,11 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         let bytes = elements.iter().map(|element| element.prim.bytes()).sum::<usize>().max(1);
         let bound = ((BUFFER_BYTES / bytes) as i64 / quantum).max(1) * quantum;
         (b.bind(b.min(by_work, bound)), bound.into())
+    }
+
+    /// How far past its last element a group of lanes may touch a buffer.
+    pub(super) fn overrun(&self) -> i64 {
+        self.lanes.map_or(0, |lanes| lanes.group.into())
     }
 
     /// The number of elements that the main loop takes at once.

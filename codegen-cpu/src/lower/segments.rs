@@ -30,7 +30,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let chunks = b.add(b.div(self.total, len), 1);
         let pieces = self.buffers(elements, chunks);
         let piece_owners = self.buffers(&[Type::scalar(Prim::I64)], chunks)[0];
-        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.group()));
+        let all_buffers = self.worker_buffers(elements, b.add(capacity, self.overrun()));
 
         self.for_each_thread(chunks, |number| {
             let range = self.chunk(self.total, len, number);

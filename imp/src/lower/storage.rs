@@ -92,7 +92,8 @@ impl<'a> Lowering<'a, '_> {
         });
     }
 
-    pub(super) fn allocate_for(&self, result: VarId, shape: &[Expr<'a>], contents: Contents) -> Array<'a> {
+    /// Like [`allocate_result`](Self::allocate_result), for a block of a given shape.
+    pub fn allocate_for(&self, result: VarId, shape: &[Expr<'a>], contents: Contents) -> Array<'a> {
         let (b, prim) = (&self.b, self.program.vars.prim(result));
         let owned = |hint| Array {
             memory: b.allocate(prim, shape, contents, hint),

@@ -167,6 +167,18 @@ fn a_result_is_built_in_its_destination() -> Outcome {
 }
 
 #[test]
+fn a_filter_is_built_in_its_vec() -> Outcome {
+    let f = compile_for(&cpu().threads(1), |xs: Arr1<i32>| xs.filter(|x| x.gt(0)))?;
+    let (xs, mut kept): (Vec<_>, _) = ((-500_000..500_000).collect(), vec![]);
+    for _ in 0..2 {
+        f.call_into(&xs, &mut kept)?;
+        assert!(kept.iter().copied().eq(1..500_000));
+        assert!(last_call_memory().unwrap().peak_bytes < size_of_val(xs.as_slice()) / 4);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_update_of_the_state_is_made_in_place() -> Outcome {
     let f = compile_for(&cpu(), |xs: Arr1<i64>, at: Val<i64>| xs.update(at, at))?;
     let mut state = vec![9; 4];

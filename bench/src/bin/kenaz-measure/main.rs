@@ -1,4 +1,4 @@
-//! Benchmarks of what the yardstick does not time: `kenaz-measure [NAME...]`, by default all.
+//! Benchmarks of calling, compiling and memory: `kenaz-measure [NAME...]`, by default all.
 
 mod compiling;
 mod running;
