@@ -262,7 +262,10 @@ impl<'a, 'c> Registers<'a, 'c> {
             scalar
         } else {
             let spilled = b.scratch(prim, self.count.into());
-            (0..).step_by(lanes.into()).zip(parts).for_each(|(first, &part)| b.store(spilled, first, part));
+            (0..)
+                .step_by(lanes.into())
+                .zip(self.reinterpret(parts, Type::Vector { prim, lanes }))
+                .for_each(|(first, &part)| b.store(spilled, first, part));
             b.bind(b.load(spilled, lane))
         };
         self.pure(b.cast(scalar, value.prim()))
