@@ -15,7 +15,7 @@ fn a_loop_of_updates_copies_its_array_once() {
         let prefix_sums = compile_for(target, |xs: Arr1<i64>| {
             for_loop(xs.len() - 1, xs, |i, xs| xs.update(i + 1, xs.at(i) + xs.at(i + 1)))
         })?;
-        assert_eq!(prefix_sums.call(&vec![1; 1000])?, (1..=1000).collect::<Vec<_>>());
+        assert_eq!(prefix_sums.call(vec![1; 1000])?, (1..=1000).collect::<Vec<_>>());
         assert_eq!(stats().allocations, 1);
         Ok(())
     });
@@ -95,7 +95,7 @@ fn arrays_inside_a_kernel_reuse_their_blocks_in_each_launch() -> Outcome {
 fn an_empty_filter_needs_no_room_for_a_row() {
     on_native_targets(|target| {
         let f = compile_for(target, |m: Arr2<u8>| m.filter(|row| row.at(0).gt(0)))?;
-        assert_eq!(f.call(&ndarray::Array2::zeros((0, 1 << 45)))?.shape(), [0, 1 << 45]);
+        assert_eq!(f.call(ndarray::Array2::zeros((0, 1 << 45)))?.shape(), [0, 1 << 45]);
         Ok(())
     });
 }

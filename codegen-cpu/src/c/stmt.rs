@@ -7,7 +7,7 @@ use super::expr::Operation;
 use super::unit::{Unit, commas, identifier};
 
 /// Some of GCC's passes take quadratic time in a run of code without a label.
-const LONGEST_RUN: usize = 400;
+const LONGEST_RUN: usize = 200;
 
 /// Defines a statement that ends such a run, and is no instruction.
 pub(super) const END_RUN: &str = "\

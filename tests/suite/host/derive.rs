@@ -43,7 +43,7 @@ fn step(p: ParticleVal, by: Vec2Val) -> ParticleVal {
 fn a_nested_struct_is_a_parameter_a_result_and_a_state() {
     on_every_target(|target| {
         let (f, mut particle) = (compile_for(target, step)?, PARTICLE);
-        assert_eq!(f.call(PARTICLE, &Vec2(10.0, 20.0))?, MOVED);
+        assert_eq!(f.call(PARTICLE, Vec2(10.0, 20.0))?, MOVED);
         f.call_in_place(&mut particle, Vec2(10.0, 20.0))?;
         assert_eq!(particle, MOVED);
         Ok(())

@@ -43,7 +43,7 @@ fn a_destination_of_another_shape_is_an_error_at_the_call() {
         assert!(f.call_into(3, &mut [0; 4]).is_err());
 
         let turn = compile_for(target, |m: Arr2<i32>| m.t())?;
-        assert!(turn.call_into(&Array2::zeros((2, 3)), &mut Array2::zeros((2, 3))).is_err());
+        assert!(turn.call_into(Array2::zeros((2, 3)), &mut Array2::zeros((2, 3))).is_err());
         assert!(turn.call_in_place(&mut Array2::zeros((2, 3))).is_err());
         Ok(())
     });

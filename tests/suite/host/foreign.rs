@@ -50,7 +50,7 @@ fn whole_arrays_go_in_and_come_back_in_any_size() {
         })?;
         let (turned, kept, sums) = f.call(&array![[1, -2, 3], [-4, -5, -6]])?;
         assert!(turned == array![[10, -40], [-20, -50], [30, -60]] && kept == [10, 30] && sums == [4, 0]);
-        assert_eq!(f.call(&ndarray::Array2::zeros((0, 3)))?.0.shape(), [3, 0]);
+        assert_eq!(f.call(ndarray::Array2::zeros((0, 3)))?.0.shape(), [3, 0]);
         Ok(())
     });
 }

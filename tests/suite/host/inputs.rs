@@ -60,7 +60,7 @@ fn a_matrix_comes_in_any_layout() {
         }
         assert_eq!(f.call(&columns as &ArrayRef2<i32>)?, &rows * 2);
         assert_eq!(f.call(columns.slice(s![..0, ..;2]))?.shape(), [0, 35]);
-        assert_eq!(f.call(&Array2::zeros((3, 0)))?.shape(), [3, 0]);
+        assert_eq!(f.call(Array2::zeros((3, 0)))?.shape(), [3, 0]);
         Ok(())
     });
 }
@@ -96,7 +96,7 @@ fn arrays_of_tuples_and_of_fixed_arrays_cross_both_ways() {
     let turn = |(x, [a, b], (flag,)): Item| (x + 0.5, [b, a], (!flag,));
     on_every_target(|target| {
         let f = compile_for(target, |items: Arr<Item>| items.map(turn))?;
-        let got: Vec<_> = f.call(&vec![(1.0, [1, 2], (true,)), (2.0, [3, 4], (false,))])?.into();
+        let got: Vec<_> = f.call(vec![(1.0, [1, 2], (true,)), (2.0, [3, 4], (false,))])?.into();
         assert_eq!(got, [(1.5, [2, 1], (false,)), (2.5, [4, 3], (true,))]);
         assert!(f.call(&[])?.is_empty());
 
