@@ -22,18 +22,22 @@
 //! | Use your own structs and Rust functions in it | [`derive@Value`], [`foreign`] |
 //! | Compile it | [`compile`], [`compile_for`], [`Target`] |
 //! | Call it | [`Compiled`], with [`Input`], [`Output`] and [`Dest`] for the data that crosses |
-//! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`runtime`] |
+//! | Keep data on a GPU | [`Target::gpu`], [`DeviceArray`] |
+//! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`codegen_wgpu`], [`runtime`] |
 
 mod host;
 mod lang;
 
 pub use host::*;
 pub use kenaz_codegen_cpu::{self as codegen_cpu, Isa};
+pub use kenaz_codegen_wgpu as codegen_wgpu;
 pub use kenaz_derive::Value;
 pub use kenaz_imp as imp;
 pub use kenaz_ir as ir;
 pub use kenaz_passes as passes;
 pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, release_memory};
+#[cfg(feature = "gpu")]
+pub use kenaz_runtime::{gpu::GpuOptions, wgpu};
 pub use lang::*;
 
 /// All that it takes to write, compile and call a program.
@@ -41,7 +45,7 @@ pub mod prelude {
     pub use crate::{
         Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Bits, Float, Int, Num, Prim, Tensor, Val, Value,
     };
-    pub use crate::{Compiled, Target, compile, compile_for, foreign, function};
+    pub use crate::{Compiled, DeviceArray, Target, compile, compile_for, foreign, function};
     pub use crate::{NOWHERE, Segments, flat_index, lit, multi_index, val};
     pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};
     pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate};
@@ -54,6 +58,10 @@ struct CallingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
 struct LanguageManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/gpu.md")]
+struct GpuManual;
 
 /// Runs the README's code as a test.
 #[cfg(doctest)]

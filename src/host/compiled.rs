@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 use std::{any, fmt};
 
 use kenaz_ir::{Program, Span};
-use kenaz_runtime::{Foreign, Origin};
+use kenaz_runtime::Origin;
 
+use super::foreign::Implementations;
 use super::frame::{Args, Places, Results};
 use super::{CompiledProgram, Dest, Error, Input, Output, Target};
 use crate::lang::{Traced, Value, trace_program};
@@ -48,13 +49,13 @@ pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
 pub trait Trace<S> {
     #[doc(hidden)]
     #[track_caller]
-    fn trace(self) -> Result<(Program, Vec<Foreign>), Error>;
+    fn trace(self) -> Result<(Program, Implementations), Error>;
 }
 
 #[track_caller]
-fn trace_tuple<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Result<(Program, Vec<Foreign>), Error> {
+fn trace_tuple<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Result<(Program, Implementations), Error> {
     let Traced { program, attachments } = trace_program(f).map_err(Error::of_trace)?;
-    Ok((program, attachments.into_iter().map(super::foreign::implementation).collect()))
+    Ok((program, Implementations::of(attachments)?))
 }
 
 /// A compiled function with the signature `S`, such as `fn(Arr1<f32>) -> Val<f32>`.
@@ -80,7 +81,7 @@ pub struct Compiled<S> {
 }
 
 impl<S> Compiled<S> {
-    /// Whether the native code was built or found in the cache. `None` for the interpreter.
+    /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
         self.program.origin()
     }
@@ -89,7 +90,7 @@ impl<S> Compiled<S> {
         let mut args = Args::default();
         let mut results = Results::default();
         inputs.pass(&mut args)?;
-        self.program.run(0, &mut args.0, &mut [], &mut |result| results.push(result))?;
+        self.program.run(0, &mut args, &mut Places::default(), &mut results)?;
         Ok(R::take(&mut results)?)
     }
 
@@ -100,7 +101,7 @@ impl<S> Compiled<S> {
             let mut places = Places::default();
             inputs.pass(&mut args)?;
             out.offer(&mut places);
-            self.program.run(0, &mut args.0, &mut places.0, &mut |result| results.push(result))?;
+            self.program.run(0, &mut args, &mut places, &mut results)?;
         }
         out.receive(&mut results)
     }
@@ -110,9 +111,9 @@ impl<S> Compiled<S> {
         {
             let mut args = Args::default();
             state.donate(&mut args)?;
-            let donated = args.0.len();
+            let donated = args.len();
             inputs.pass(&mut args)?;
-            self.program.run(donated, &mut args.0, &mut [], &mut |result| results.push(result))?;
+            self.program.run(donated, &mut args, &mut Places::default(), &mut results)?;
         }
         state.receive(&mut results)
     }
@@ -149,7 +150,7 @@ macro_rules! arities {
     };
     (@calls $($param:ident $arg:ident),*) => {
         impl<Func: FnOnce($($param),*) -> R, $($param: Value,)* R: Output> Trace<fn($($param),*) -> R> for Func {
-            fn trace(self) -> Result<(Program, Vec<Foreign>), Error> {
+            fn trace(self) -> Result<(Program, Implementations), Error> {
                 trace_tuple(|($($arg,)*): ($($param,)*)| self($($arg),*))
             }
         }

@@ -84,7 +84,7 @@ for_each_tuple!(tuple);
 impl<E: Plain<Host = H>, H: Copy> Dest<Arr<E>> for &mut Vec<H> {
     fn offer<'a>(&'a mut self, places: &mut Places<'a>) {
         match E::DIRECT {
-            Some(direct) => places.0.push((direct.vec_place)(self)),
+            Some(direct) => places.host.push((direct.vec_place)(self)),
             None => places.skip(E::COLUMNS),
         }
     }
@@ -157,7 +157,7 @@ where
 /// Offers elements that lie in row-major order.
 pub(super) fn offer<'a, E: Plain>(elements: &'a mut [E::Host], places: &mut Places<'a>) {
     match E::DIRECT {
-        Some(direct) => places.0.push((direct.slice_place)(elements)),
+        Some(direct) => places.host.push((direct.slice_place)(elements)),
         None => places.skip(E::COLUMNS),
     }
 }
@@ -169,7 +169,7 @@ pub(super) fn donate<'a, E: Plain>(
     args: &mut Args<'a>,
 ) -> Result<(), Failure> {
     let Some(direct) = E::DIRECT else { return input::copy::<E>(elements.iter().copied(), shape, args) };
-    args.0.push(Arg::Donated((direct.view_mut)(elements, shape)));
+    args.host.push(Arg::Donated((direct.view_mut)(elements, shape)));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use kenaz_ir::{Failure, Fault, Scalar, Span, VerifyError};
-use kenaz_runtime::{BuildError, CallError};
+use kenaz_runtime::{BuildError, CallError, DeviceError};
 
 use crate::lang::TraceError;
 
@@ -45,6 +45,11 @@ pub enum ErrorKind {
     Mismatch,
     /// The running program failed. [`Error::fault`] says how.
     Failure,
+    /// There is no GPU, or it was lost, or its driver failed or refused a shader. On the simulator, a
+    /// check fired.
+    Device,
+    /// The program needs a feature that the device lacks, or exceeds one of its limits.
+    Unsupported,
 }
 
 impl Error {
@@ -126,6 +131,35 @@ impl From<CallError> for Error {
             CallError::Failure(failure) => failure.into(),
             _ => Self::new(ErrorKind::Mismatch, error),
         }
+    }
+}
+
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Self {
+        #[cfg(feature = "gpu")]
+        use kenaz_runtime::gpu::GpuError;
+        let kind = match &error {
+            DeviceError::Call(error) => return error.clone().into(),
+            DeviceError::Stage(_) => ErrorKind::Program,
+            DeviceError::WrongDevice => ErrorKind::Mismatch,
+            DeviceError::Size(_) => ErrorKind::Unsupported,
+            DeviceError::Unsupported(cause) => {
+                let mut error = Self::new(ErrorKind::Unsupported, cause);
+                error.0.span = cause.span();
+                return error;
+            }
+            #[cfg(feature = "gpu")]
+            DeviceError::Gpu(GpuError::Limit(cause)) => {
+                let error = Self::new(ErrorKind::Unsupported, cause);
+                return cause.span.filter(|&span| span != Span::UNKNOWN).into_iter().fold(error, Self::or_at);
+            }
+            #[cfg(feature = "gpu")]
+            DeviceError::Gpu(GpuError::NoSuchAdapter { .. }) => ErrorKind::Settings,
+            #[cfg(feature = "gpu")]
+            DeviceError::Gpu(GpuError::Unshareable(_)) => ErrorKind::Mismatch,
+            _ => ErrorKind::Device,
+        };
+        Self::new(kind, error)
     }
 }
 

@@ -5,16 +5,17 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::slice;
 
-use kenaz_ir::{Failure, Linkage};
+use kenaz_codegen_wgpu::wgsl::WgslFunction;
+use kenaz_ir::{Failure, Linkage, Span};
 use kenaz_runtime::{Arg, Foreign, View};
 
 use super::frame::Args;
-use super::{Input, Plain, output, plain};
+use super::{Error, ErrorKind, Input, Plain, output, plain};
 use crate::lang::{Operation, define_function};
 use crate::{Arr, Function, IntoValue, Prim, Val, Value};
 
 /// A function that is `native` Rust on the CPU, and its `fallback` in the language on every other
-/// target. Several arguments go in a tuple.
+/// target, unless it has [WGSL](Function::with_wgsl) for GPUs. Several arguments go in a tuple.
 ///
 /// `native` gets its argument as described by [`ForeignArg`], and returns any [`Input`] of the
 /// result's type, in any shape. It may run on any thread, and on several at once. It should be pure,
@@ -49,7 +50,7 @@ pub fn foreign<A: ForeignArg, R: IntoValue, O: Input<R::Value>>(
             let result = native(A::borrow(&mut LentArgs(args.iter()))?);
             let mut leaves = Args::default();
             result.pass(&mut leaves)?;
-            leaves.0.drain(..).for_each(give);
+            leaves.host.drain(..).for_each(give);
             Ok(())
         })
     });
@@ -60,9 +61,66 @@ pub fn foreign<A: ForeignArg, R: IntoValue, O: Input<R::Value>>(
 /// An implementation that waits for the trace to give its function a name.
 type Unnamed = Box<dyn FnOnce(String) -> Foreign>;
 
-/// The implementation that [`foreign`] attached to the function with this name.
-pub(super) fn implementation((name, attachment): (String, Box<dyn Any>)) -> Foreign {
-    attachment.downcast::<Unnamed>().expect("only `foreign` attaches anything to a function")(name)
+impl<A: Value, R: Value> Function<A, R> {
+    /// Gives a [`foreign`] function WGSL, which kernels on a GPU run instead of its fallback.
+    ///
+    /// `source` holds declarations, with no directive and no binding, and `entry` is the function
+    /// among them to call. It takes and returns scalars, as [`WgslFunction`] describes.
+    ///
+    /// ```
+    /// use kenaz::prelude::*;
+    ///
+    /// let f = compile(|xs: Arr1<u32>| {
+    ///     let low_byte = foreign("low_byte", |x: Val<u32>| x & 255, |x| x & 255)
+    ///         .with_wgsl("low_byte", "fn low_byte(x: u32) -> u32 { return extractBits(x, 0u, 8u); }");
+    ///     xs.map(|x| low_byte.call(x))
+    /// })?;
+    /// assert_eq!(f.call(&[7, 258])?, [7, 2]);
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    #[track_caller]
+    #[must_use]
+    pub fn with_wgsl(self, entry: &str, source: &str) -> Self {
+        self.attach(Box::new(Wgsl { entry: entry.into(), source: source.into(), span: Span::caller() }));
+        self
+    }
+}
+
+/// WGSL that waits for the trace to give its function a name.
+struct Wgsl {
+    entry: String,
+    source: String,
+    span: Span,
+}
+
+/// What stands in for the fallbacks of a program's foreign functions.
+#[derive(Debug, Default)]
+pub struct Implementations {
+    pub(super) native: Vec<Foreign>,
+    pub(super) wgsl: Vec<WgslFunction>,
+}
+
+impl Implementations {
+    /// Those that were attached to the functions with these names.
+    pub(super) fn of(attachments: Vec<(String, Box<dyn Any>)>) -> Result<Self, Error> {
+        let mut all = Self::default();
+        for (name, attachment) in attachments {
+            let Wgsl { entry, source, span } = match attachment.downcast::<Unnamed>() {
+                Ok(name_it) => {
+                    all.native.push(name_it(name));
+                    continue;
+                }
+                Err(other) => *other.downcast().expect("only Rust and WGSL are attached to functions"),
+            };
+            if all.native.iter().all(|native| native.name() != name) {
+                let message = format!("`{name}` is not a foreign function, so it cannot be given WGSL");
+                return Err(Error::new(ErrorKind::Program, message).or_at(span));
+            }
+            all.wgsl.retain(|earlier| earlier.name != name);
+            all.wgsl.push(WgslFunction { name, entry, source });
+        }
+        Ok(all)
+    }
 }
 
 /// The argument of a [`foreign`] function, and the host type that its Rust implementation gets.

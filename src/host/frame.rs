@@ -1,7 +1,9 @@
 //! The flattened arguments, places and results of one call. They live on the stack, unless there are
 //! more than a function can have parameters.
 
-use kenaz_runtime::{Arg, Buffer, Place, Returned, Shape, View};
+use std::collections::VecDeque;
+
+use kenaz_runtime::{Arg, Buffer, DeviceArg, Keep, Place, Resident, Returned, Shape, View};
 use smallvec::SmallVec;
 
 use super::plain::{Plain, Sink, Source};
@@ -11,23 +13,56 @@ const INLINE: usize = 12;
 
 /// One argument for each leaf of the parameters.
 #[derive(Debug, Default)]
-pub struct Args<'a>(pub(super) SmallVec<[Arg<'a>; INLINE]>);
+pub struct Args<'a> {
+    /// Those in the host's memory.
+    pub(super) host: SmallVec<[Arg<'a>; INLINE]>,
+    /// Those on a device, each with its position among all of them.
+    pub(super) resident: Vec<(usize, &'a Resident)>,
+}
+
+impl<'a> Args<'a> {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.host.len() + self.resident.len()
+    }
+
+    pub(super) fn push_resident(&mut self, array: &'a Resident) {
+        self.resident.push((self.len(), array));
+    }
+
+    /// All of them, in order.
+    pub(super) fn for_device(&self) -> Vec<DeviceArg<'_>> {
+        let mut args: Vec<_> = self.host.iter().map(DeviceArg::Host).collect();
+        self.resident.iter().for_each(|&(position, array)| args.insert(position, DeviceArg::Resident(array)));
+        args
+    }
+}
 
 impl Sink for Args<'_> {
     fn put<T: Prim>(&mut self, value: T) {
-        self.0.push(Arg::Scalar(T::to_scalar(value)));
+        self.host.push(Arg::Scalar(T::to_scalar(value)));
     }
 }
 
 /// One place for each leaf of the result.
 #[derive(Debug, Default)]
-pub struct Places<'a>(pub(super) SmallVec<[Place<'a>; INLINE]>);
+pub struct Places<'a> {
+    pub(super) host: SmallVec<[Place<'a>; INLINE]>,
+    /// The leaves that stay on a device, for which the host offers nothing.
+    pub(super) kept: Vec<Keep<'a>>,
+}
 
-impl Places<'_> {
+impl<'a> Places<'a> {
+    /// Asks that the next leaf stay on the device of the array that it replaces.
+    pub(super) fn keep(&mut self, replaces: &'a Resident) {
+        self.kept.push(Keep { result: self.host.len(), replaces });
+        self.skip(1);
+    }
+
     /// Offers no memory for the next `count` leaves.
     #[inline]
     pub(super) fn skip(&mut self, count: usize) {
-        (0..count).for_each(|_| self.0.push(Place::NONE));
+        (0..count).for_each(|_| self.host.push(Place::NONE));
     }
 }
 
@@ -36,6 +71,8 @@ impl Places<'_> {
 pub struct Results {
     leaves: SmallVec<[Option<Returned>; INLINE]>,
     taken: usize,
+    /// The leaves that stayed on a device, which are not among the others.
+    resident: VecDeque<Resident>,
 }
 
 /// The leaves of one array among the results.
@@ -58,6 +95,24 @@ impl Results {
     fn next(&mut self) -> Returned {
         self.taken += 1;
         self.leaves[self.taken - 1].take().expect("each result is taken once")
+    }
+
+    pub(super) fn push_resident(&mut self, result: Resident) {
+        self.resident.push_back(result);
+    }
+
+    /// Takes a leaf that stayed on its device.
+    pub(super) fn resident(&mut self) -> Resident {
+        self.resident.pop_front().expect("a leaf that is kept stays on the device")
+    }
+
+    /// Takes an array of scalars in place of one, which may have been donated.
+    pub(super) fn replace(&mut self, column: &mut Buffer) {
+        match self.next() {
+            Returned::Placed(shape) => column.shrink_to(&shape),
+            Returned::Array(buffer) => *column = buffer,
+            Returned::Scalar(scalar) => panic!("an array came back as {scalar:?}"),
+        }
     }
 
     /// Takes an array of `E`.

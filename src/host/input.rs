@@ -91,7 +91,7 @@ pub(super) fn lend<'a, E: Plain>(
     args: &mut Args<'a>,
 ) -> Result<(), Failure> {
     let Some(direct) = E::DIRECT else { return copy::<E>(elements.iter().copied(), shape, args) };
-    args.0.push(Arg::Lent((direct.view)(elements, shape)));
+    args.host.push(Arg::Lent((direct.view)(elements, shape)));
     Ok(())
 }
 
@@ -101,6 +101,6 @@ pub(super) fn copy<E: Plain>(
     shape: &[usize],
     args: &mut Args,
 ) -> Result<(), Failure> {
-    args.0.extend(plain::split::<E>(elements, shape)?.into_iter().map(Arg::Owned));
+    args.host.extend(plain::split::<E>(elements, shape)?.into_iter().map(Arg::Owned));
     Ok(())
 }

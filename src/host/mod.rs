@@ -36,6 +36,7 @@ macro_rules! for_each_rank {
 mod array;
 mod compiled;
 mod dest;
+mod device_array;
 mod error;
 mod foreign;
 mod frame;
@@ -45,10 +46,13 @@ mod plain;
 mod program;
 mod target;
 mod with_ndarray;
+#[cfg(feature = "gpu")]
+mod with_wgpu;
 
 pub use array::Array;
 pub use compiled::{Compiled, Trace, compile, compile_for, trace};
 pub use dest::Dest;
+pub use device_array::DeviceArray;
 pub use error::{Error, ErrorKind};
 pub use foreign::{ForeignArg, Lent, foreign};
 pub use input::Input;
@@ -62,7 +66,7 @@ pub use target::Target;
 pub mod __private {
     pub use kenaz_ir::Failure;
 
-    pub use super::foreign::LentArgs;
+    pub use super::foreign::{Implementations, LentArgs};
     pub use super::frame::{Args, Places, Results};
     pub use super::plain::{Sink, Source};
 }

@@ -7,9 +7,12 @@ use std::sync::{Arc, OnceLock};
 use kenaz_ir::{Program, Stage, Value, interpret};
 use kenaz_passes::Options;
 use kenaz_runtime::{
-    Arg, Buffer, BuildError, Config, Executable, Foreign, MemoryStats, Origin, Place, Returned,
+    Arg, Buffer, BuildError, Config, DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Executable,
+    Keep, MemoryStats, Origin, Returned, SharedDevice,
 };
 
+use super::foreign::Implementations;
+use super::frame::{Args, Places, Results};
 use super::target::Backend;
 use super::{Error, ErrorKind, Target};
 
@@ -25,11 +28,11 @@ use super::{Error, ErrorKind, Target};
 /// # Ok::<(), kenaz::Error>(())
 /// ```
 pub fn compile_program(target: &Target, program: Program) -> Result<CompiledProgram, Error> {
-    CompiledProgram::new(target, program, Vec::new())
+    CompiledProgram::new(target, program, Implementations::default())
 }
 
-/// What the last call that this thread finished did with memory. `None` if it failed or was
-/// interpreted.
+/// What the last call that this thread finished did with memory. `None` if it failed or did not
+/// run on the CPU.
 pub fn last_call_memory() -> Option<MemoryStats> {
     LAST_CALL_MEMORY.get()
 }
@@ -42,34 +45,52 @@ thread_local! {
 #[derive(Clone)]
 pub struct CompiledProgram(Arc<Engine>);
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each program, behind a pointer")]
 enum Engine {
     Interpreter(Program),
     Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Recipe },
+    Device { executable: DeviceExecutable, in_place: OnceLock<DeviceExecutable>, recipe: Recipe },
 }
 
 /// What it takes to compile another variant.
 struct Recipe {
     source: Program,
     options: Options,
-    foreign: Vec<Foreign>,
+    foreign: Implementations,
     config: Config,
 }
 
 impl Recipe {
     fn compile(&self, donated: usize) -> Result<Executable, Error> {
+        Ok(Executable::compile(
+            self.source.verify()?,
+            &self.options(donated),
+            &self.foreign.native,
+            &self.config,
+        )?)
+    }
+
+    fn compile_for(&self, device: &SharedDevice, donated: usize) -> Result<DeviceExecutable, Error> {
+        Ok(DeviceExecutable::compile(
+            self.source.verify()?,
+            &self.options(donated),
+            &self.foreign.wgsl,
+            device,
+        )?)
+    }
+
+    fn options(&self, donated: usize) -> Options {
         let mut options = self.options.clone();
         options.donated = donated;
-        Ok(Executable::compile(self.source.verify()?, &options, &self.foreign, &self.config)?)
+        options
     }
 }
 
 impl CompiledProgram {
-    pub(super) fn new(target: &Target, source: Program, foreign: Vec<Foreign>) -> Result<Self, Error> {
+    pub(super) fn new(target: &Target, source: Program, foreign: Implementations) -> Result<Self, Error> {
         let config = target.config()?;
         let mut options = target.passes.clone();
         (options.donated, options.implemented) = (0, Vec::new());
-        let engine = match target.backend {
+        let engine = match &target.backend {
             Backend::Interpreter => {
                 if source.verify()?.stage != Stage::Source {
                     return Err(BuildError::Stage(source.stage).into());
@@ -84,6 +105,14 @@ impl CompiledProgram {
                 let recipe = Recipe { source, options, foreign, config };
                 Engine::Native { executable: recipe.compile(0)?, in_place: OnceLock::new(), recipe }
             }
+            Backend::Device(device) => {
+                let recipe = Recipe { source, options, foreign, config };
+                Engine::Device {
+                    executable: recipe.compile_for(device, 0)?,
+                    in_place: OnceLock::new(),
+                    recipe,
+                }
+            }
         };
         Ok(Self(Arc::new(engine)))
     }
@@ -96,13 +125,23 @@ impl CompiledProgram {
             Engine::Native { executable, .. } => {
                 record_memory(executable.call_with_values(args).map_err(Error::from))
             }
+            Engine::Device { executable, .. } => {
+                let args = args.iter().map(Arg::from_value).collect::<Result<Vec<_>, _>>()?;
+                let results = executable.call(&args.iter().map(DeviceArg::Host).collect::<Vec<_>>(), &[])?;
+                let value = |result| match result {
+                    DeviceReturned::Host(Returned::Scalar(scalar)) => Value::Scalar(scalar),
+                    DeviceReturned::Host(Returned::Array(array)) => Value::Array(array.view().to_value()),
+                    other => panic!("a result that had no place came back as {other:?}"),
+                };
+                Ok(results.into_iter().map(value).collect())
+            }
         }
     }
 
-    /// Whether the native code was built or found in the cache. `None` for the interpreter.
+    /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
         match &*self.0 {
-            Engine::Interpreter(_) => None,
+            Engine::Interpreter(_) | Engine::Device { .. } => None,
             Engine::Native { executable, .. } => Some(executable.origin()),
         }
     }
@@ -112,28 +151,56 @@ impl CompiledProgram {
     pub(super) fn run(
         &self,
         donated: usize,
-        args: &mut [Arg],
-        places: &mut [Place],
-        receive: &mut dyn FnMut(Returned),
+        args: &mut Args,
+        places: &mut Places,
+        results: &mut Results,
     ) -> Result<(), Error> {
-        let Engine::Native { executable, in_place, recipe } = &*self.0 else {
-            for result in self.call(&args.iter().map(Arg::to_value).collect::<Vec<_>>())? {
-                receive(match result {
-                    Value::Scalar(scalar) => Returned::Scalar(scalar),
-                    Value::Array(array) => Returned::Array(Buffer::from_value(&array)?),
-                });
+        let donates_an_array = args.resident.first().is_some_and(|&(position, _)| position < donated)
+            || args.host.iter().take(donated).any(|arg| !matches!(arg, Arg::Scalar(_)));
+        match &*self.0 {
+            Engine::Device { executable, in_place, recipe } => {
+                LAST_CALL_MEMORY.set(None);
+                let variant = || variant(in_place, || recipe.compile_for(executable.device(), donated));
+                let executable = if donates_an_array { variant()? } else { executable };
+                // A donated argument is replaced by the result at its position.
+                let state = args.resident.iter().filter(|&&(position, _)| position < donated);
+                let state = state.map(|&(result, replaces)| Keep { result, replaces });
+                let kept: Vec<_> = state.chain(places.kept.iter().copied()).collect();
+                for result in executable.call(&args.for_device(), &kept)? {
+                    match result {
+                        DeviceReturned::Host(result) => results.push(result),
+                        DeviceReturned::Resident(result) => results.push_resident(result),
+                    }
+                }
+                Ok(())
             }
-            return Ok(());
-        };
-        let donates_an_array = args[..donated].iter().any(|arg| !matches!(arg, Arg::Scalar(_)));
-        let executable = match in_place.get() {
-            _ if !donates_an_array => executable,
-            Some(variant) => variant,
-            // A failure is not kept, so the next call tries again.
-            None => recipe.compile(donated).map(|variant| in_place.get_or_init(|| variant))?,
-        };
-        record_memory(executable.call(args, places, receive).map(|stats| ((), stats)).map_err(Error::from))
+            _ if !args.resident.is_empty() || !places.kept.is_empty() => Err(DeviceError::WrongDevice.into()),
+            Engine::Native { executable, in_place, recipe } => {
+                let executable = if donates_an_array {
+                    variant(in_place, || recipe.compile(donated))?
+                } else {
+                    executable
+                };
+                let outcome =
+                    executable.call(&mut args.host, &mut places.host, &mut |result| results.push(result));
+                record_memory(outcome.map(|stats| ((), stats)).map_err(Error::from))
+            }
+            Engine::Interpreter(_) => {
+                for result in self.call(&args.host.iter().map(Arg::to_value).collect::<Vec<_>>())? {
+                    results.push(match result {
+                        Value::Scalar(scalar) => Returned::Scalar(scalar),
+                        Value::Array(array) => Returned::Array(Buffer::from_value(&array)?),
+                    });
+                }
+                Ok(())
+            }
+        }
     }
+}
+
+/// A variant, which is compiled on first use. A failure is not kept, so the next call tries again.
+fn variant<E>(known: &OnceLock<E>, compile: impl FnOnce() -> Result<E, Error>) -> Result<&E, Error> {
+    known.get().map_or_else(|| compile().map(|compiled| known.get_or_init(|| compiled)), Ok)
 }
 
 fn record_memory<T>(outcome: Result<(T, MemoryStats), Error>) -> Result<T, Error> {
@@ -154,6 +221,7 @@ impl fmt::Debug for CompiledProgram {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.0 {
             Engine::Interpreter(_) => f.write_str("Interpreted"),
+            Engine::Device { executable, .. } => executable.device().fmt(f),
             Engine::Native { recipe: Recipe { config, .. }, .. } => {
                 f.debug_struct("Native").field("cpu", &config.cpu).field("threads", &config.threads).finish()
             }

@@ -3,17 +3,19 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::{self, PathBuf};
+use std::sync::LazyLock;
 
 use kenaz_codegen_cpu::{CpuTarget, Isa};
+use kenaz_imp::sim::{Counters, Simulator};
 use kenaz_passes::Options;
-use kenaz_runtime::Config;
+use kenaz_runtime::{Config, SharedDevice};
 
 use super::{Error, ErrorKind};
 
 /// What [`compile_for`](crate::compile_for) compiles for.
 ///
 /// A setting that is not made here comes from its `KENAZ_` variable when compiling, or else suits
-/// the machine. A bad one is an error then. The interpreter has no use for those of the CPU.
+/// the machine. A bad one is an error then. Other targets have no use for those of the CPU.
 ///
 /// ```
 /// use kenaz::prelude::*;
@@ -36,10 +38,11 @@ pub struct Target {
     streaming_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Backend {
     Cpu,
     Interpreter,
+    Device(SharedDevice),
 }
 
 #[derive(Clone, Debug)]
@@ -70,13 +73,66 @@ impl Target {
         Self { backend: Backend::Interpreter, ..Self::cpu() }.optimise(false)
     }
 
+    /// The machine's best GPU, or the one that `KENAZ_GPU` names. Every such target shares one device,
+    /// until that is lost.
+    ///
+    /// It is an error if there is none, if its driver would give wrong results, or if kenaz was built
+    /// without its feature `gpu`.
+    pub fn gpu() -> Result<Self, Error> {
+        cfg_select! {
+            feature = "gpu" => { super::with_wgpu::default_gpu() }
+            _ => { Err(Error::new(ErrorKind::Device, "found no GPU, since kenaz was built without its feature `gpu`")) }
+        }
+    }
+
+    /// A simulated GPU, which checks kernels for races and counts their work. It is slow and needs no
+    /// driver. Every such target shares one simulator.
+    pub fn sim() -> Self {
+        static SHARED: LazyLock<SharedDevice> = LazyLock::new(|| Simulator::new(0).into());
+        Self::on(SHARED.clone())
+    }
+
+    /// A simulator that only clones of this target share.
+    ///
+    /// ```
+    /// use kenaz::{imp::sim::Simulator, prelude::*};
+    ///
+    /// let target = Target::sim_with(Simulator::new(7));
+    /// compile_for(&target, |xs: Arr1<f32>| (xs + 1.0) * 2.0)?.call(&[0.5; 1000])?;
+    /// let counters = target.take_counters().unwrap();
+    /// assert_eq!((counters.launches, counters.bytes_read), (1, 4000));
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    pub fn sim_with(simulator: Simulator) -> Self {
+        Self::on(simulator.into())
+    }
+
+    /// What the simulator has done since this was last asked. `None` on other targets.
+    pub fn take_counters(&self) -> Option<Counters> {
+        Some(self.device()?.simulator()?.take_counters())
+    }
+
+    /// The GPU or the simulator, if the target is one.
+    pub fn device(&self) -> Option<&SharedDevice> {
+        match &self.backend {
+            Backend::Device(device) => Some(device),
+            Backend::Cpu | Backend::Interpreter => None,
+        }
+    }
+
+    pub(super) fn on(device: SharedDevice) -> Self {
+        Self { backend: Backend::Device(device), ..Self::cpu() }
+    }
+
     /// The target that `KENAZ_TARGET` names, by default the CPU.
     pub fn from_env() -> Result<Self, Error> {
         let Some(name) = variable("KENAZ_TARGET") else { return Ok(Self::cpu()) };
         match name.to_str() {
             Some("cpu") => Ok(Self::cpu()),
+            Some("gpu") => Self::gpu(),
+            Some("sim") => Ok(Self::sim()),
             Some("interp") => Ok(Self::interp()),
-            _ => Err(bad_variable("KENAZ_TARGET", &name, "`cpu` or `interp`")),
+            _ => Err(bad_variable("KENAZ_TARGET", &name, "`cpu`, `gpu`, `sim` or `interp`")),
         }
     }
 
@@ -122,8 +178,8 @@ impl Target {
         Self { streaming_bytes: Some(bytes), ..self }
     }
 
-    /// Changes the options of the passes. kenaz itself sets `implemented` and `donated`, and on the
-    /// CPU `has_fma`.
+    /// Changes the options of the passes. kenaz itself sets `implemented` and `donated`, and,
+    /// except for the interpreter, `has_fma`.
     #[doc(hidden)]
     pub fn passes(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.passes);
@@ -155,7 +211,7 @@ impl Target {
 }
 
 /// An empty variable counts as unset.
-fn variable(name: &str) -> Option<OsString> {
+pub(super) fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 

@@ -105,7 +105,7 @@ fn pass_copy<E: Plain, D: Dimension>(array: &ArrayRef<E::Host, D>, args: &mut Ar
     let mut buffer = Buffer::new(direct.prim, array.shape())?;
     let to = ArrayViewMut::from_shape(array.raw_dim(), (direct.elements_mut)(&mut buffer));
     copy_in_strips(array, &mut to.expect("the buffer has the array's shape"));
-    args.0.push(Arg::Owned(buffer));
+    args.host.push(Arg::Owned(buffer));
     Ok(())
 }
 

@@ -27,6 +27,13 @@ impl Buffer {
     }
 }
 
+/// Two handles are equal if they name the same block.
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Buffer").finish_non_exhaustive()

@@ -109,6 +109,20 @@ impl<'a> View<'a> {
         ArrayValue::from_bytes(self.prim, self.shape.to_vec(), self.bytes.to_vec())
     }
 
+    /// A copy in a block of its own, unless memory is exhausted.
+    ///
+    /// # Panics
+    /// If the elements do not fill the shape.
+    pub fn to_buffer(&self) -> Result<Buffer, Failure> {
+        self.parts().to_buffer()
+    }
+
+    /// Whether the elements fill the shape, and each extent is a size of the IR.
+    pub(crate) fn is_whole(&self) -> bool {
+        byte_size(self.prim.bytes(), &self.shape) == Some(self.bytes.len())
+            && self.shape.iter().all(|&extent| i64::try_from(extent).is_ok())
+    }
+
     #[inline]
     pub(crate) fn parts(&self) -> Parts<'_> {
         Parts { prim: self.prim, shape: &self.shape, bytes: self.bytes }
@@ -205,6 +219,32 @@ impl Buffer {
         // SAFETY: the block holds the elements, and they change only through `&mut self`.
         let bytes = unsafe { slice::from_raw_parts(self.block.start().as_ptr(), self.bytes) };
         Parts { prim: self.prim, shape: &self.shape, bytes }
+    }
+
+    /// The array, for a donated parameter.
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        let (prim, shape) = (self.prim, self.shape.clone());
+        // SAFETY: the block starts with that many initialised bytes, and we hold it exclusively.
+        ViewMut { prim, shape, bytes: unsafe { slice::from_raw_parts_mut(self.start(), self.bytes) } }
+    }
+
+    /// Takes a shape that its first elements fill.
+    ///
+    /// # Panics
+    /// If it has too few.
+    pub fn shrink_to(&mut self, shape: &[usize]) {
+        let bytes = byte_size(self.prim.bytes(), shape).filter(|&bytes| bytes <= self.bytes);
+        (self.bytes, self.shape) = (bytes.expect("an array only shrinks"), shape.into());
+    }
+
+    /// Lets `write` put any bytes in place of the elements. A `bool` is then made 0 or 1.
+    pub(crate) fn overwrite<E>(mut self, write: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<Self, E> {
+        let ViewMut { prim, bytes, .. } = self.view_mut();
+        write(bytes)?;
+        if prim == Prim::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Ok(self)
     }
 
     /// The elements, for writing.

@@ -13,6 +13,7 @@ const USAGE: &str = "\
 usage: random-programs passes FIRST..END [SIZE]   interpret each case after each pass
        random-programs cpu FIRST..END [SIZE]      run each case as native code, configured by its seed
        random-programs sim FIRST..END [SIZE]      run each case on the GPU simulator, configured by its seed
+       random-programs gpu FIRST..END [SIZE]      run each case on the GPU, configured by its seed
        random-programs show SEED [SIZE]           print one case
        random-programs replay SEED < FILE         run a printed case as `cpu` does for that seed
 
@@ -43,6 +44,10 @@ fn run(args: &[String]) -> Option<ExitCode> {
             check_in_child(case, seed).expect("this command can run itself")
         }),
         "sim" => try_seeds(seeds, size, |case, seed| quietly(|| check_sim(case, seed))),
+        #[cfg(feature = "gpu")]
+        "gpu" => {
+            try_seeds(seeds, size, |case, seed| quietly(|| kenaz_testing::random::check_gpu(case, seed)))
+        }
         "show" => {
             print!("{}", Case::generate(seeds.parse().ok()?, size).to_file("// passes: all"));
             Some(ExitCode::SUCCESS)

@@ -18,6 +18,8 @@
 mod agree;
 mod cpu;
 mod generate;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod passes;
 mod search;
 mod shrink;
@@ -29,6 +31,8 @@ use kenaz_ir::{Failure, Program, Value};
 
 pub use agree::agree;
 pub use cpu::check_cpu;
+#[cfg(feature = "gpu")]
+pub use gpu::check_gpu;
 pub use passes::check_passes;
 pub(crate) use search::catching;
 pub use search::{Counterexample, Mismatch, check_target, search};

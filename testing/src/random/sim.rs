@@ -2,11 +2,11 @@
 
 use fastrand::Rng;
 use kenaz_codegen_wgpu::{GpuTarget, lower};
-use kenaz_imp::device::{Error, Host, Loaded, OwnedProgram};
+use kenaz_imp::device::{Device, Error, Host, Loaded, OwnedProgram};
 use kenaz_imp::sim::{Limits, Simulator};
 
 use super::cpu::options;
-use super::{Case, Mismatch, check_target};
+use super::{Case, Mismatch, Outcome, check_target};
 use crate::file_test::read_options;
 
 /// The values that a named size may be given. Small ones make small arrays take the paths that
@@ -32,30 +32,47 @@ pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
     target.has_int64 = rng.bool();
     target.has_int64_atomics = target.has_int64 && rng.bool();
     target.max_local_bytes = [1 << 10, 16 << 10, 16 << 10][rng.usize(..3)];
-    let sizes: Vec<_> =
-        SIZES.iter().map(|&(name, values)| (name, values[rng.usize(..values.len())])).collect();
+    let sizes = named_sizes(&mut rng);
 
     let run = |case: &Case| {
         let program = kenaz_passes::optimise(case.program.clone(), &options);
         let program = program.verify().expect("the passes keep the rules");
         let program =
             OwnedProgram::try_new(|arena| lower(arena, program, &target)).expect("the target has f64");
-        let is_known = |name| program.program().sizes.iter().any(|size| size.name == name);
-        let sizes: Vec<_> = sizes.iter().copied().filter(|&(name, _)| is_known(name)).collect();
         let mut limits = Limits::default();
         limits.local_bytes = target.max_local_bytes.into();
-        let mut device = Simulator::with_limits(seed, limits);
-        let loaded = Loaded::new(&program, &mut device, &sizes);
-        match loaded.and_then(|loaded| loaded.run_values(&mut device, &case.inputs, &mut Silent)) {
-            Ok(results) => Ok(results),
-            Err(Error::Failed(failure)) => Err(failure),
-            Err(error) => panic!("{error}"),
-        }
+        run_on(&mut Simulator::with_limits(seed, limits), &program, &sizes, case)
     };
     check_target(case, "the simulator", run).map_err(|mismatch| Mismatch {
         directives: format!("{}\n// options: {written}\n// {target:?}\n// {sizes:?}", mismatch.directives),
         ..mismatch
     })
+}
+
+pub(super) fn named_sizes(rng: &mut Rng) -> Vec<(&'static str, i64)> {
+    SIZES.iter().map(|&(name, values)| (name, values[rng.usize(..values.len())])).collect()
+}
+
+/// Runs the lowered program of a case, with those of the `sizes` that it has.
+pub(super) fn run_on<D: Device<Error: std::error::Error>>(
+    device: &mut D,
+    program: &OwnedProgram,
+    sizes: &[(&str, i64)],
+    case: &Case,
+) -> Outcome {
+    let is_known = |name| program.program().sizes.iter().any(|size| size.name == name);
+    let sizes: Vec<_> = sizes.iter().copied().filter(|&(name, _)| is_known(name)).collect();
+    let loaded = Loaded::new(program, device, &sizes);
+    loaded.and_then(|loaded| loaded.run_values(device, &case.inputs, &mut Silent)).map_err(
+        |error| match error {
+            Error::Failed(failure) => failure,
+            error => {
+                // The next case must not take this one's report for its own.
+                _ = device.wait();
+                panic!("{error}")
+            }
+        },
+    )
 }
 
 struct Silent;

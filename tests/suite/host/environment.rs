@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::child::{finish, start, write_script};
 
 #[track_caller]
-fn assert_reports(variables: &[(&str, &dyn AsRef<OsStr>)], expected: Result<&str, &str>) {
+pub(crate) fn assert_reports(variables: &[(&str, &dyn AsRef<OsStr>)], expected: Result<&str, &str>) {
     let cache = tempfile::tempdir().unwrap();
     match (finish(start(cache.path(), variables)), expected) {
         (Ok(report), Ok(part)) | (Err(report), Err(part)) if report.contains(part) => {}
@@ -20,6 +20,7 @@ fn the_target_is_the_cpu_unless_the_variable_names_another() {
     assert_reports(&[], Ok("Native"));
     assert_reports(&[("KENAZ_TARGET", &"cpu")], Ok("Native"));
     assert_reports(&[("KENAZ_TARGET", &"interp"), ("PATH", &"")], Ok("Interpreted"));
+    assert_reports(&[("KENAZ_TARGET", &"sim"), ("PATH", &"")], Ok("Simulator"));
 }
 
 #[test]
@@ -29,9 +30,12 @@ fn empty_variables_count_as_unset() {
 
 #[test]
 fn a_bad_target_is_an_error_that_lists_the_good_ones() {
-    let advice = r#"Settings(KENAZ_TARGET is "tpu"; set it to `cpu` or `interp`, or unset it)"#;
+    let advice = r#"Settings(KENAZ_TARGET is "tpu"; set it to `cpu`, `gpu`, `sim` or `interp`, or unset it)"#;
     assert_reports(&[("KENAZ_TARGET", &"tpu")], Err(advice));
-    assert_reports(&[("KENAZ_TARGET", &OsStr::from_bytes(b"cpu\xff"))], Err("set it to `cpu` or `interp`"));
+    assert_reports(
+        &[("KENAZ_TARGET", &OsStr::from_bytes(b"cpu\xff"))],
+        Err("set it to `cpu`, `gpu`, `sim` or `interp`"),
+    );
 }
 
 #[test]

@@ -1,0 +1,56 @@
+//! What calls need of a [`Device`] beyond running ImpCode.
+
+use kenaz_codegen_wgpu::GpuTarget;
+use kenaz_codegen_wgpu::wgsl::WgslFunction;
+use kenaz_imp::device::Device;
+use kenaz_imp::sim::Simulator;
+
+use super::DeviceError;
+
+pub(super) trait Driver:
+    Device<Buffer: PartialEq + Send + Sync + 'static, Kernel: Send + Sync + 'static, Error: Into<DeviceError>>
+{
+    /// Whether it runs foreign functions that are given as WGSL.
+    const RUNS_WGSL: bool;
+
+    fn gpu_target(&self) -> GpuTarget;
+
+    /// Gives them to the kernels that are compiled from now on.
+    fn supply(&mut self, _foreign: &[WgslFunction]) {}
+
+    /// Whether an application holds the buffer too.
+    fn is_shared(_buffer: &Self::Buffer) -> bool {
+        false
+    }
+
+    /// Drops whatever an interrupted call's kernels have to report, which the next would take for
+    /// its own. An error now would only hide the one that interrupted it.
+    fn abandon_call(&mut self) {
+        _ = self.wait();
+    }
+}
+
+impl Driver for Simulator {
+    const RUNS_WGSL: bool = false;
+
+    fn gpu_target(&self) -> GpuTarget {
+        GpuTarget::FULL
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl Driver for crate::gpu::GpuDevice {
+    const RUNS_WGSL: bool = true;
+
+    fn gpu_target(&self) -> GpuTarget {
+        self.target()
+    }
+
+    fn supply(&mut self, foreign: &[WgslFunction]) {
+        self.set_foreign(foreign);
+    }
+
+    fn is_shared(buffer: &Self::Buffer) -> bool {
+        buffer.is_shared()
+    }
+}
