@@ -10,7 +10,7 @@ fn allocate(count: Long, shift: u32, site: u32) -> u32 {
     if le_u64(wanted, widen_u32(uses.arena_words / 2u)) {
         var words = 2u * low(wanted);
         let reused = take_free_block(words);
-        if reused != 0u { return reused * 4u >> shift; }
+        if reused != 0u { return (reused * 4u) >> shift; }
 
         // The thread's blocks are growing, so leave room for that.
         if first_free_block != 0u { words = min(words * 2u, uses.arena_words); }
@@ -18,7 +18,7 @@ fn allocate(count: Long, shift: u32, site: u32) -> u32 {
             let start = atomicAdd(&status[ARENA_USED], words);
             if start <= uses.arena_words - words {
                 store_arena_u32(start, words);
-                return (start + 2u) * 4u >> shift;
+                return ((start + 2u) * 4u) >> shift;
             }
         }
     }

@@ -13,6 +13,13 @@ fn div_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return hide_FLOAT(a / hide_FLOAT(b))
 
 fn sqrt_FLOAT(a: FLOAT) -> FLOAT { return hide_FLOAT(sqrt(a)); }
 
+// These are functions because naga cannot evaluate the built-ins on a constant `f64`.
+fn abs_FLOAT(a: FLOAT) -> FLOAT { return abs(a); }
+
+fn floor_FLOAT(a: FLOAT) -> FLOAT { return floor(a); }
+
+fn ceil_FLOAT(a: FLOAT) -> FLOAT { return ceil(a); }
+
 fn is_zero_FLOAT(a: FLOAT) -> bool { return magnitude_FLOAT(a) == 0; }
 
 fn is_finite_FLOAT(a: FLOAT) -> bool { return exponent_FLOAT(a) <= BIAS_FLOAT; }

@@ -40,6 +40,23 @@ fn two_to_f32(exponent: i32) -> f32 { return bitcast<f32>(u32(exponent + BIAS_f3
 
 fn two_to_f64(exponent: i32) -> f64 { return bitcast<f64>(u64(exponent + BIAS_f64) << 52u); }
 
+fn trunc_f32(a: f32) -> f32 { return trunc(a); }
+
+// Mesa's own loses the sign of zero.
+fn trunc_f64(a: f64) -> f64 { return with_sign_of(a, trunc(abs(a))); }
+
+fn round_even_f32(a: f32) -> f32 { return round(a); }
+
+// Mesa's own rounds 1.5 to 1.
+fn round_even_f64(a: f64) -> f64 {
+    let rounded = sub_f64(add_f64(abs(a), two_to_f64(52)), two_to_f64(52));
+    return select(a, with_sign_of(a, rounded), exponent_f64(a) < 52);
+}
+
+fn with_sign_of(a: f64, magnitude: f64) -> f64 {
+    return hidden_f64(bits_of_f64(magnitude) | (bits_of_f64(a) & 0x8000000000000000lu));
+}
+
 // The bits that do not fit a word are folded into its lowest, so that the value is rounded once.
 fn f32_from_u64(a: Long) -> f32 {
     let shift = 32u - countLeadingZeros(high(a));

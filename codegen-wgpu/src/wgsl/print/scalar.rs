@@ -32,7 +32,7 @@ pub(super) fn operation(op: ScalarOp, prim: Prim, operands: &[Code]) -> Code {
         Bitcast(to) if to.is_float() => a.converted(|a| bits_of(prim, a)).through(&format!("hidden_{to}")),
         Bitcast(to) => a.converted(|a| bits_of(prim, a)).converted(|bits| from_bits(to, bits)),
         Ne if prim.is_float() || is_wide(prim) => operation(Eq, prim, operands).prefix("!"),
-        _ if prim.is_float() => on_floats(op, prim, operands),
+        _ if prim.is_float() => Code::call(&format!("{}_{prim}", op.name()), operands),
         _ if prim == Prim::Bool => on_bools(op, a, b),
         And => a.infix("&", b),
         Or => a.infix("|", b),
@@ -41,17 +41,6 @@ pub(super) fn operation(op: ScalarOp, prim: Prim, operands: &[Code]) -> Code {
         Abs if !prim.is_signed() => a.clone(),
         _ if is_wide(prim) => on_longs(op, prim, operands),
         _ => on_words(op, prim, operands),
-    }
-}
-
-fn on_floats(op: ScalarOp, prim: Prim, operands: &[Code]) -> Code {
-    match op {
-        Abs | Floor | Ceil | Trunc => Code::call(op.name(), operands),
-        RoundEven => Code::call("round", operands),
-        Neg | Sqrt | Add | Sub | Mul | Div | Min | Max | MulAdd | Eq | Lt | Le => {
-            Code::call(&format!("{}_{prim}", op.name()), operands)
-        }
-        _ => panic!("`{}` of {prim} is not in ImpCode", op.name()),
     }
 }
 
