@@ -1,13 +1,17 @@
 //! Making arrays from nothing: from an index function, from host data, or with no contents.
 
 use std::array;
+use std::collections::VecDeque;
 
-use kenaz_ir::{ArrayValue, Op};
+use kenaz_ir::{ArrayValue, Atom, Op};
 use ndarray::{ArrayBase, ArrayView, Data, Dim, Dimension};
 
 use super::trace::{self, Mistake};
 use super::value::assemble;
-use super::{Arr, Arr1, Axes, Idx, IntoValue, Leaf, Nest, Operation, Prim, Val, Value, emit, example, size};
+use super::{
+    Arr, Arr1, Axes, Idx, IntoValue, Leaf, Leaves, Nest, Operation, Val, Value, emit, example, size,
+};
+use crate::Plain;
 
 /// The indices from 0 below `n`.
 #[doc = example!(|n: Val<i64>| iota(n); 3 => array![0, 1, 2])]
@@ -54,7 +58,7 @@ pub fn generate_nd<E: IntoValue<Value: Nest<N>>, const N: usize>(
     f: impl Fn([Val<i64>; N]) -> E,
 ) -> <E::Value as Nest<N>>::Array {
     let _op = Operation::begin();
-    emit::tabulate(&shape.map(size::widen), |index| f(array::from_fn(|axis| index[axis])).into_value())
+    emit::tabulate(&size::shape(shape), |index| f(array::from_fn(|axis| index[axis])).into_value())
 }
 
 impl<E: Value> Arr<E> {
@@ -68,7 +72,7 @@ impl<E: Value> Arr<E> {
         Self: Axes<N>,
     {
         let _op = Operation::begin();
-        let sizes = emit::atoms(&shape.map(size::widen));
+        let sizes = emit::atoms(&size::shape(shape));
         assemble(Leaf::all_of::<Self>().into_iter().map(|leaf| {
             if leaf.rank != N {
                 trace::with(|trace| trace.fail(Mistake::UnsizedAxis));
@@ -79,55 +83,67 @@ impl<E: Value> Arr<E> {
 }
 
 /// Host data that [`constant`] can copy into a program: a slice, a `Vec`, or an `ndarray` of any layout.
+/// Its elements are scalars, or tuples, `[T; N]` or structs of them.
 pub trait Embed {
     /// The traced type.
     type Array: Value;
     #[doc(hidden)]
-    fn into_array_value(self) -> ArrayValue;
+    fn into_columns(self) -> Vec<ArrayValue>;
 }
 
 /// An array that is known when compiling. The program keeps a copy.
 #[doc = example!(|i: Val<i64>| constant(&[2, 3, 5, 7]).at(i); 2 => 5)]
+#[doc = example!(|i: Val<i64>| constant(&[(1, 0.5), (2, 0.25)]).at(i); 1 => (2, 0.25))]
 #[track_caller]
 pub fn constant<D: Embed>(data: D) -> D::Array {
     let _op = Operation::begin();
-    assemble(emit::push(Op::Constant(data.into_array_value())))
+    assemble(data.into_columns().into_iter().flat_map(|column| emit::push(Op::Constant(column))))
 }
 
-impl<T: Prim, const N: usize> Embed for ArrayView<'_, T, Dim<[usize; N]>>
+impl<H, const N: usize> Embed for ArrayView<'_, H, Dim<[usize; N]>>
 where
-    Val<T>: Nest<N>,
+    H: Copy + IntoValue<Value: Plain<Host = H> + Nest<N>>,
     Dim<[usize; N]>: Dimension,
 {
-    type Array = <Val<T> as Nest<N>>::Array;
+    type Array = <H::Value as Nest<N>>::Array;
 
-    fn into_array_value(self) -> ArrayValue {
-        ArrayValue::new(T::PRIM, self.shape().to_vec(), self.iter().copied().map(T::to_scalar))
+    fn into_columns(self) -> Vec<ArrayValue> {
+        let mut scalars = Leaves(VecDeque::new());
+        self.iter().for_each(|element| element.into_value().write_leaves(&mut scalars));
+        let parts = Leaf::parts_of::<H::Value>();
+        // See Note [Values without leaves].
+        scalars.0.resize(self.len() * parts.len(), Atom::Const(false.into()));
+        let column = |(position, part): (usize, &Leaf)| {
+            let atoms = scalars.0.iter().skip(position).step_by(parts.len());
+            let constants = atoms.map(|atom| atom.as_const().expect("host data is constant"));
+            ArrayValue::new(part.prim, self.shape().to_vec(), constants)
+        };
+        parts.iter().enumerate().map(column).collect()
     }
 }
 
-impl<T: Prim, S: Data<Elem = T>, const N: usize> Embed for &ArrayBase<S, Dim<[usize; N]>>
+impl<H, S: Data<Elem = H>, const N: usize> Embed for &ArrayBase<S, Dim<[usize; N]>>
 where
-    Val<T>: Nest<N>,
+    H: Copy + IntoValue<Value: Plain<Host = H> + Nest<N>>,
     Dim<[usize; N]>: Dimension,
 {
-    type Array = <Val<T> as Nest<N>>::Array;
+    type Array = <H::Value as Nest<N>>::Array;
 
-    fn into_array_value(self) -> ArrayValue {
-        self.view().into_array_value()
+    fn into_columns(self) -> Vec<ArrayValue> {
+        self.view().into_columns()
     }
 }
 
 macro_rules! vectors {
     ($([$($generics:tt)*] $data:ty),+) => {$(
-        impl<T: Prim, $($generics)*> Embed for &$data {
-            type Array = Arr1<T>;
+        impl<H: Copy + IntoValue<Value: Plain<Host = H>>, $($generics)*> Embed for &$data {
+            type Array = Arr<H::Value>;
 
-            fn into_array_value(self) -> ArrayValue {
-                ndarray::aview1(self).into_array_value()
+            fn into_columns(self) -> Vec<ArrayValue> {
+                ndarray::aview1(self).into_columns()
             }
         }
     )+};
 }
 
-vectors!([] [T], [const N: usize] [T; N], [] Vec<T>);
+vectors!([] [H], [const N: usize] [H; N], [] Vec<H>);

@@ -10,6 +10,8 @@ use super::{
 
 // Those whose results IEEE 754 fixes.
 pointwise::methods! {
+    /// The exact methods of floats, element by element.
+    #[doc = example!(|xs: Arr1<f32>| xs.sqrt().mul_add(2.0, xs); &[4.0, 9.0] => array![8.0, 15.0])]
     for T: Float;
 
     /// The square root, correctly rounded.
@@ -91,6 +93,8 @@ pointwise::methods! {
 
 // Those that are approximations.
 pointwise::methods! {
+    /// The approximate methods of floats, element by element.
+    #[doc = example!(|xs: Arr1<f32>| xs.hypot(4.0).ln().sum(); &[0.0, 3.0] => about 2.995_732)]
     for T: Float;
 
     /// `self` to the power `exponent`.
@@ -228,6 +232,7 @@ impl<T: Float> Val<T> {
 
 impl<E: Tensor<Scalar: Float>> Arr<E> {
     /// [`Val::powi`] of each element.
+    #[doc = example!(|xs: Arr1<f32>| xs.powi(-1); &[2.0, 4.0] => array![0.5, 0.25])]
     #[track_caller]
     pub fn powi(self, exponent: impl Lift<Val<i32>>) -> Self {
         let _op = Operation::begin();

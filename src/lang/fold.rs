@@ -107,18 +107,14 @@ impl<T: Num> Arr1<T> {
     #[doc = example!(|xs: Arr1<f32>| xs.minimum(); &[3.0, f32::NAN, 1.0] => 1.0)]
     #[track_caller]
     pub fn minimum(self) -> Val<T> {
-        let _op = Operation::begin();
-        self.require_an_element();
-        self.reduce_commutative(float_or(f64::NAN, T::MAX), Val::min)
+        self.extreme(Extreme::Least)
     }
 
     /// The greatest element. It is NaN only if all are. The call fails if the array is empty.
     #[doc = example!(|xs: Arr1<f32>| xs.maximum(); &[3.0, f32::NAN, 1.0] => 3.0)]
     #[track_caller]
     pub fn maximum(self) -> Val<T> {
-        let _op = Operation::begin();
-        self.require_an_element();
-        self.reduce_commutative(float_or(f64::NAN, T::MIN), Val::max)
+        self.extreme(Extreme::Greatest)
     }
 
     /// The first index of the least element. It skips NaN, and is 0 if all are NaN. The call fails if
@@ -126,8 +122,7 @@ impl<T: Num> Arr1<T> {
     #[doc = example!(|xs: Arr1<i32>| xs.argmin(); &[3, 1, 1] => 1)]
     #[track_caller]
     pub fn argmin(self) -> Val<i64> {
-        let _op = Operation::begin();
-        self.index_of_best(float_or(f64::INFINITY, T::MAX), Val::lt)
+        self.index_of(Extreme::Least)
     }
 
     /// The first index of the greatest element. It skips NaN, and is 0 if all are NaN. The call fails
@@ -135,23 +130,79 @@ impl<T: Num> Arr1<T> {
     #[doc = example!(|xs: Arr1<f32>| xs.argmax(); &[1.0, f32::NAN, 3.0] => 2)]
     #[track_caller]
     pub fn argmax(self) -> Val<i64> {
-        let _op = Operation::begin();
-        self.index_of_best(float_or(f64::NEG_INFINITY, T::MIN), Val::gt)
+        self.index_of(Extreme::Greatest)
     }
 
-    /// NaN becomes the neutral element before the fold. The other pairs are totally ordered, by value
-    /// and then by index, so the operator commutes.
-    fn index_of_best(self, worst: Val<T>, beats: impl Fn(Val<T>, Val<T>) -> Val<bool>) -> Val<i64> {
+    #[track_caller]
+    fn extreme(self, extreme: Extreme) -> Val<T> {
+        let _op = Operation::begin();
         self.require_an_element();
-        let none = (val(i64::MAX), worst);
-        let mut candidates = self.enumerate();
-        if T::PRIM.is_float() {
-            candidates = candidates.map(|(i, x)| select(x.eq(x), (i, x), none));
-        }
-        let (index, _) = candidates.reduce_commutative(none, |(i, x), (j, y)| {
-            select(beats(x, y) | (x.eq(y) & i.lt(j)), (i, x), (j, y))
-        });
+        self.reduce_commutative(extreme.neutral::<T>(), |a, b| extreme.of(a, b))
+    }
+
+    #[track_caller]
+    fn index_of(self, extreme: Extreme) -> Val<i64> {
+        let _op = Operation::begin();
+        self.require_an_element();
+        let candidates = extreme.candidates(self);
+        let (index, _) =
+            candidates.reduce_commutative(extreme.no_candidate::<T>(), |a, b| extreme.better(a, b));
         select(index.lt(self.len()), index, 0)
+    }
+}
+
+/// The end of the order that a fold looks for.
+#[derive(Clone, Copy)]
+pub(super) enum Extreme {
+    Least,
+    Greatest,
+}
+
+/// An index and the element there.
+type Candidate<T> = (Val<i64>, Val<T>);
+
+impl Extreme {
+    pub(super) fn of<T: Num>(self, a: Val<T>, b: Val<T>) -> Val<T> {
+        match self {
+            Self::Least => a.min(b),
+            Self::Greatest => a.max(b),
+        }
+    }
+
+    /// The neutral element of [`of`](Self::of).
+    pub(super) fn neutral<T: Num>(self) -> Val<T> {
+        match self {
+            Self::Least => float_or(f64::NAN, T::MAX),
+            Self::Greatest => float_or(f64::NAN, T::MIN),
+        }
+    }
+
+    /// NaN becomes the neutral element. The other candidates are totally ordered, by value and then by
+    /// index, so [`better`](Self::better) commutes.
+    pub(super) fn candidates<T: Num>(self, elements: Arr1<T>) -> Arr<Candidate<T>> {
+        let all = elements.enumerate();
+        if T::PRIM.is_float() {
+            all.map(|(i, x)| select(x.eq(x), (i, x), self.no_candidate::<T>()))
+        } else {
+            all
+        }
+    }
+
+    pub(super) fn better<T: Num>(self, (i, x): Candidate<T>, (j, y): Candidate<T>) -> Candidate<T> {
+        let beats = match self {
+            Self::Least => x.lt(y),
+            Self::Greatest => x.gt(y),
+        };
+        select(beats | (x.eq(y) & i.lt(j)), (i, x), (j, y))
+    }
+
+    /// The neutral element of [`better`](Self::better). Its index is beyond every array.
+    pub(super) fn no_candidate<T: Num>(self) -> Candidate<T> {
+        let worst = match self {
+            Self::Least => float_or(f64::INFINITY, T::MAX),
+            Self::Greatest => float_or(f64::NEG_INFINITY, T::MIN),
+        };
+        (val(i64::MAX), worst)
     }
 }
 

@@ -5,6 +5,8 @@ use kenaz_ir::ScalarOp;
 use super::{Arr, Int, Lift, Operand, Operation, Tensor, Val, example, pointwise, select};
 
 pointwise::methods! {
+    /// The methods of integers, element by element.
+    #[doc = example!(|xs: Arr1<i32>| xs.div_floor(2); &[-7, 7] => array![-4, 3])]
     for T: Int;
 
     /// The number of set bits.
@@ -86,6 +88,7 @@ impl<T: Int> Val<T> {
 
 impl<E: Tensor<Scalar: Int>> Arr<E> {
     /// [`Val::pow`] of each element.
+    #[doc = example!(|xs: Arr1<i32>| xs.pow(3); &[-2, 3] => array![-8, 27])]
     #[track_caller]
     pub fn pow(self, exponent: impl Lift<Val<u32>>) -> Self {
         let _op = Operation::begin();

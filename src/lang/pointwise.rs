@@ -46,9 +46,11 @@ pub(super) fn apply<T: Prim, U: Prim, A: Value, const N: usize>(
 }
 
 /// Defines methods of `Val<T>`, and their element-wise forms on arrays of `T`. In a body, the first
-/// name is the receiver and all names are of type `Val<T>`.
+/// name is the receiver and all names are of type `Val<T>`. The leading attributes document the
+/// element-wise forms as a family.
 macro_rules! methods {
-    (for T: $bound:ident; $($(#[$doc:meta])* fn $name:ident($x:ident $(, $arg:ident)*) -> $result:ident $body:block)+) => {
+    ($(#[$family:meta])+ for T: $bound:ident;
+     $($(#[$doc:meta])* fn $name:ident($x:ident $(, $arg:ident)*) -> $result:ident $body:block)+) => {
         impl<T: $bound> Val<T> {$(
             $(#[$doc])*
             #[track_caller]
@@ -60,8 +62,9 @@ macro_rules! methods {
             }
         )+}
 
+        $(#[$family])+
         impl<T: $bound, E: Tensor<Scalar = T>> Arr<E> {$(
-            #[doc = concat!("[`Val::", stringify!($name), "`] of each element.")]
+            #[doc = concat!("[`Val::", stringify!($name), "`] of each element. See there for an example.")]
             #[track_caller]
             pub fn $name(self $(, $arg: impl Operand<Self>)*) -> pointwise::methods!(@array_of $result) {
                 let _op = Operation::begin();

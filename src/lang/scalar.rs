@@ -73,6 +73,7 @@ impl<T: Num> Val<T> {
 
 impl<E: Tensor> Arr<E> {
     /// [`Val::cast`] of each element.
+    #[doc = example!(|xs: Arr1<f32>| xs.cast::<u8>(); &[1.5, 300.7] => array![1, 255])]
     #[track_caller]
     pub fn cast<U: Prim>(self) -> Arr<E::WithCell<Val<U>>> {
         let _op = Operation::begin();
@@ -82,6 +83,7 @@ impl<E: Tensor> Arr<E> {
 
 impl<E: Tensor<Scalar: Num>> Arr<E> {
     /// [`Val::bitcast`] of each element.
+    #[doc = example!(|xs: Arr1<i8>| xs.bitcast::<u8>(); &[1, -1] => array![1, 255])]
     #[track_caller]
     pub fn bitcast<U: Num>(self) -> Arr<E::WithCell<Val<U>>> {
         let _op = Operation::begin();
@@ -108,6 +110,8 @@ impl Val<bool> {
 }
 
 pointwise::methods! {
+    /// Comparisons, element by element.
+    #[doc = example!(|m: Arr2<i32>| m.lt(m.t()); &array![[1, 2], [3, 4]] => array![[false, true], [false, false]])]
     for T: Prim;
 
     /// `self < rhs`.
@@ -136,6 +140,8 @@ pointwise::methods! {
 }
 
 pointwise::methods! {
+    /// The methods of all numbers, element by element.
+    #[doc = example!(|xs: Arr1<i32>| xs.max(xs.rev()).clamp(0, 5); &[9, -1, 2] => array![5, 0, 5])]
     for T: Num;
 
     /// The lesser of two numbers. It skips NaN.

@@ -1,16 +1,15 @@
 //! Irregular data kept flat: folds and scans of segments, and `expand`.
 //!
 //! Folds are an operation of the IR. A scan is an ordinary one over pairs of an element and a flag
-//! that marks the start of a segment, so it is
-//! balanced by elements however uneven the segments are.
+//! that marks the start of a segment, so it is balanced by elements however uneven the segments are.
 
 use std::fmt;
 
 use kenaz_ir::Direction::{self, FromLeft, FromRight};
 use kenaz_ir::Inclusion::{self, Exclusive, Inclusive};
-use kenaz_ir::{Fault, Op};
+use kenaz_ir::{self as ir, Fault, Op};
 
-use super::fold::{Order, monoid, on_optionals};
+use super::fold::{Extreme, Order, monoid, on_optionals};
 use super::{
     Arr, Arr1, Idx, Int, IntoValue, Lift, NOWHERE, Num, Operation, Val, Value, cond, emit, example, generate,
     iota, replicate, select, size, val,
@@ -201,6 +200,15 @@ impl<E: Value, I: Int> Segments<E, I> {
     #[track_caller]
     fn fold(self, neutral: impl Lift<E>, order: Order, op: impl Fn(E, E) -> E) -> Arr<E> {
         let _op = Operation::begin();
+        if I::PRIM == ir::Prim::U64 {
+            // The IR reads offsets as `i64`, and would report one of these as negative.
+            let greatest = self.offsets.reduce_commutative(I::ZERO, Val::max);
+            emit::check(
+                greatest.cast::<i64>().ge(0),
+                Fault::OffsetOutOfRange,
+                (greatest, self.elements.len()),
+            );
+        }
         Arr::new(emit::push(Op::ReduceSegments {
             inputs: self.elements.columns(),
             offsets: self.offsets.columns()[0],
@@ -260,7 +268,12 @@ impl<E: Value, I: Int> Segments<E, I> {
         let _segment_count = size::checked(self.offsets.len() - 1);
         let places = generate(self.offsets.len(), |s| {
             let [previous, offset] = [(s - 1).max(0), s].map(|s| self.offsets.at(s).cast::<i64>());
-            emit::check(offset.ge(0) & offset.le(len), Fault::OffsetOutOfRange, (offset, len));
+            let in_range = offset.ge(0) & offset.le(len);
+            if I::PRIM == ir::Prim::U64 {
+                emit::check(in_range, Fault::OffsetOutOfRange, (offset.cast::<u64>(), len));
+            } else {
+                emit::check(in_range, Fault::OffsetOutOfRange, (offset, len));
+            }
             emit::check(previous.le(offset), Fault::OffsetsFall, (previous, offset));
             if direction == FromLeft { offset } else { offset - 1 }
         });
@@ -269,10 +282,99 @@ impl<E: Value, I: Int> Segments<E, I> {
 }
 
 impl<T: Num, I: Int> Segments<Val<T>, I> {
-    /// [`Arr::sum`] of each segment. See [`Arr::segments`] for an example.
+    /// [`Arr::sum`] of each segment.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).sum();
+        &[2, 7, 4], &[0, 2, 2, 3] => array![9, 0, 4])]
     #[track_caller]
     pub fn sum(self) -> Arr1<T> {
         self.reduce_commutative(T::ZERO, |a, b| a + b)
+    }
+
+    /// [`Arr::product`] of each segment.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).product();
+        &[2, 7, 4], &[0, 2, 2, 3] => array![14, 1, 4])]
+    #[track_caller]
+    pub fn product(self) -> Arr1<T> {
+        self.reduce_commutative(T::ONE, |a, b| a * b)
+    }
+
+    /// [`Arr::minimum`] of each segment. The call fails if one is empty.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).minimum();
+        &[2, 7, 4, 1], &[0, 2, 4] => array![2, 1])]
+    #[track_caller]
+    pub fn minimum(self) -> Arr1<T> {
+        self.extreme(Extreme::Least)
+    }
+
+    /// [`Arr::maximum`] of each segment. The call fails if one is empty.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).maximum();
+        &[2, 7, 4, 1], &[0, 2, 4] => array![7, 4])]
+    #[track_caller]
+    pub fn maximum(self) -> Arr1<T> {
+        self.extreme(Extreme::Greatest)
+    }
+
+    /// [`Arr::argmin`] of each segment. An index counts from the start of its segment. The call
+    /// fails if one is empty.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).argmin();
+        &[2, 7, 4, 1], &[0, 2, 4] => array![0, 1])]
+    #[track_caller]
+    pub fn argmin(self) -> Arr1<i64> {
+        self.index_of(Extreme::Least)
+    }
+
+    /// [`Arr::argmax`] of each segment. An index counts from the start of its segment. The call
+    /// fails if one is empty.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.segments(at).argmax();
+        &[2, 7, 4, 1], &[0, 2, 4] => array![1, 0])]
+    #[track_caller]
+    pub fn argmax(self) -> Arr1<i64> {
+        self.index_of(Extreme::Greatest)
+    }
+
+    #[track_caller]
+    fn extreme(self, extreme: Extreme) -> Arr1<T> {
+        let _op = Operation::begin();
+        let folds = self.reduce_commutative(extreme.neutral::<T>(), |a, b| extreme.of(a, b));
+        folds.enumerate().map(|(s, fold)| {
+            let _start = self.start_of_occupied(s);
+            fold
+        })
+    }
+
+    #[track_caller]
+    fn index_of(self, extreme: Extreme) -> Arr1<i64> {
+        let _op = Operation::begin();
+        let candidates = extreme.candidates(self.elements).segments(self.offsets);
+        let best = candidates.reduce_commutative(extreme.no_candidate::<T>(), |a, b| extreme.better(a, b));
+        best.enumerate().map(|(s, (index, _))| {
+            select(index.lt(self.elements.len()), index - self.start_of_occupied(s), 0)
+        })
+    }
+
+    /// The offset of a segment. It fails if the segment is empty.
+    fn start_of_occupied(self, segment: Val<i64>) -> Val<i64> {
+        let start = self.offsets.at(segment);
+        emit::check(start.ne(self.offsets.at(segment + 1)), Fault::EmptyFold, ());
+        start.cast()
+    }
+}
+
+impl<I: Int> Segments<Val<bool>, I> {
+    /// [`Arr::all`] of each segment.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.gt(3).segments(at).all();
+        &[2, 7, 4], &[0, 2, 2, 3] => array![false, true, true])]
+    #[track_caller]
+    pub fn all(self) -> Arr1<bool> {
+        self.reduce_commutative(true, |a, b| a & b)
+    }
+
+    /// [`Arr::any`] of each segment.
+    #[doc = example!(|xs: Arr1<i32>, at: Arr1<i64>| xs.gt(3).segments(at).any();
+        &[2, 7, 4], &[0, 2, 2, 3] => array![true, false, true])]
+    #[track_caller]
+    pub fn any(self) -> Arr1<bool> {
+        self.reduce_commutative(false, |a, b| a | b)
     }
 }
 

@@ -94,9 +94,8 @@ impl<E: Value> Arr<Arr<E>> {
 pub fn flat_index<const N: usize>(shape: [impl Idx; N], index: [impl Idx; N]) -> Val<i64> {
     const { assert!(N > 0, "a shape has an axis") };
     let _op = Operation::begin();
-    let (shape, index) = (shape.map(size::checked), index.map(size::widen));
-    // The position is below the product, so it cannot overflow if that does not.
-    let _count = size::product(&shape);
+    let (shape, index) = (size::shape(shape), index.map(size::widen));
+    // The position is below the shape's product, so it cannot overflow.
     index.iter().zip(shape).for_each(|(&i, len)| size::require_in_range(i, len));
     (1..N).fold(index[0], |position, axis| position * shape[axis] + index[axis])
 }

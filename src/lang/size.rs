@@ -24,6 +24,13 @@ pub(super) fn checked(size: impl Idx) -> Val<i64> {
     size
 }
 
+/// A shape that the user gives: no extent is negative, and their product does not overflow.
+pub(super) fn shape<const N: usize>(extents: [impl Idx; N]) -> [Val<i64>; N] {
+    let extents = extents.map(checked);
+    let _count = product(&extents);
+    extents
+}
+
 /// The sum of two sizes, of which `b` is not negative.
 pub(super) fn sum(a: Val<i64>, b: Val<i64>) -> Val<i64> {
     emit::check(a.le(i64::MAX - b), Fault::SizeOverflow, (a, b));

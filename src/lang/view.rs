@@ -10,9 +10,7 @@ use kenaz_runtime::Element as _;
 
 use super::trace::{self, Mistake};
 use super::value::{assemble, parts};
-use super::{
-    Arr, Axes, Idx, Lift, Nest, Operation, Val, Value, emit, example, generate_nd, select, size, val,
-};
+use super::{Arr, Axes, Idx, Lift, Nest, Operation, Val, Value, emit, example, select, size, val};
 
 impl<E: Value> Arr<E> {
     /// The elements from `start` below `end`. The call fails unless `0 <= start <= end <= len`.
@@ -99,18 +97,64 @@ impl<E: Value> Arr<E> {
     #[doc = example!(|xs: Arr1<i32>| xs.windows(2); &[1, 2, 3] => array![[1, 2], [2, 3]])]
     #[track_caller]
     pub fn windows(self, size: impl Idx) -> Arr<Self> {
-        let _op = Operation::begin();
-        let size = size::checked(size);
-        let count = size::sum((self.len() - size).max(-1), val(1));
-        generate_nd([count, size], |[start, i]| self.at(start + i))
+        self.windows_axis(0, size)
     }
 
-    /// The elements at `indices`. The call fails if one is out of range.
+    /// [`windows`](Self::windows) along any axis, which becomes two: the window, and the place in it.
+    #[doc = example!(|m: Arr2<i32>| m.windows_axis(1, 2); &array![[1, 2, 3]] => array![[[1, 2], [2, 3]]])]
+    #[track_caller]
+    pub fn windows_axis(self, axis: usize, size: impl Idx) -> Arr<Self> {
+        let _op = Operation::begin();
+        self.windowed(self.axis(axis).0, &[size::checked(size)])
+    }
+
+    /// Each block of neighbours with the given shape in the outer `N` axes. The first `N` indices of
+    /// the result are those of a block's first element.
+    #[doc = example!(|m: Arr2<i32>| m.windows_nd([2, 2]).at_nd([0, 1]);
+        &array![[1, 2, 3], [4, 5, 6]] => array![[2, 3], [5, 6]])]
+    #[track_caller]
+    pub fn windows_nd<const N: usize>(self, shape: [impl Idx; N]) -> <Self as Nest<N>>::Array
+    where
+        Self: Axes<N> + Nest<N>,
+    {
+        let _op = Operation::begin();
+        self.windowed(0, &shape.map(size::checked))
+    }
+
+    /// Slides along as many axes from `first` on as there are `sizes`. `A` has that many more axes.
+    fn windowed<A: Value>(self, first: usize, sizes: &[Val<i64>]) -> A {
+        let mut space = self.extents(first + sizes.len());
+        for (len, &size) in space[first..].iter_mut().zip(sizes) {
+            *len = size::sum((*len - size).max(-1), val(1));
+        }
+        assemble(emit::map(&[&space, sizes].concat(), |index| {
+            let (corner, within) = index.split_at(space.len());
+            let mut source = corner.to_vec();
+            source[first..].iter_mut().zip(within).for_each(|(start, &i)| *start += i);
+            emit::read(&self.columns(), &source)
+        }))
+    }
+
+    /// The element at each of `indices`, which may have any rank. The call fails if one is out of range.
     #[doc = example!(|xs: Arr1<i32>, at: Arr1<u8>| xs.gather(at); &[4, 5, 6], &[2, 0, 2] => array![6, 4, 6])]
     #[track_caller]
-    pub fn gather<I: Idx>(self, indices: Arr<I>) -> Self {
+    pub fn gather<I: Value<Cell: Idx>>(self, indices: Arr<I>) -> Arr<I::WithCell<E>> {
         let _op = Operation::begin();
-        indices.retyped::<Val<I::Int>>().map(|index| self.at(index))
+        indices.map_cells(|index| self.at(index))
+    }
+
+    /// [`gather`](Self::gather) with an index for each of the outer `N` axes.
+    #[doc = example!(|m: Arr2<i32>| m.gather_nd(generate(2, |i| [i, 1 - i])); &array![[1, 2], [3, 4]] => array![2, 3])]
+    #[track_caller]
+    pub fn gather_nd<I: Value<Cell = [J; N]>, J: Idx, const N: usize>(
+        self,
+        indices: Arr<I>,
+    ) -> Arr<I::WithCell<<Self as Axes<N>>::Element>>
+    where
+        Self: Axes<N>,
+    {
+        let _op = Operation::begin();
+        indices.map_cells(|index| self.at_nd(index))
     }
 
     /// An array of a new shape, each of whose elements comes from the index that `source` gives.
@@ -125,9 +169,7 @@ impl<E: Value> Arr<E> {
         Self: Axes<FROM, Element: Nest<TO>>,
     {
         let _op = Operation::begin();
-        emit::tabulate(&shape.map(size::widen), |index| {
-            self.at_nd(source(array::from_fn(|axis| index[axis])))
-        })
+        emit::tabulate(&size::shape(shape), |index| self.at_nd(source(array::from_fn(|axis| index[axis]))))
     }
 
     /// Reorders the outer `N` axes: axis `k` of the result is axis `order[k]` of this array.
@@ -155,7 +197,7 @@ impl<E: Value> Arr<E> {
     {
         const { assert!(Self::AXES <= N, "`broadcast` cannot drop an axis") };
         let _op = Operation::begin();
-        let (shape, extents, added) = (shape.map(size::checked), self.extents(Self::AXES), N - Self::AXES);
+        let (shape, extents, added) = (size::shape(shape), self.extents(Self::AXES), N - Self::AXES);
         for (&extent, &wanted) in extents.iter().zip(&shape[added..]) {
             emit::check(extent.eq(wanted) | extent.eq(1), Fault::SizeMismatch, (extent, wanted));
         }

@@ -1,6 +1,6 @@
 //! What views and unspecified arrays promise not to cost.
 
-use kenaz::ir::Op;
+use kenaz::ir::{Op, Program};
 use kenaz::passes;
 use kenaz::prelude::*;
 
@@ -67,4 +67,47 @@ fn a_scatter_into_unspecified_values_holds_one_array() {
         Arr1::<i32>::unspecified([xs.len()]).scatter(iota(xs.len()).rev(), xs).at(5)
     });
     assert!((ARRAY..2 * ARRAY).contains(&held), "{held} bytes");
+}
+
+/// The number of kernels and copies, with optimisation off and on.
+fn launches(program: Program) -> [usize; 2] {
+    [false, true].map(|optimise| {
+        let mut options = passes::Options::default();
+        options.optimise = optimise;
+        let mut count = 0;
+        for stmt in &passes::optimise(program.clone(), &options).entry().body.stmts {
+            stmt.op.any(&mut |op: &Op| {
+                count += usize::from(matches!(op, Op::Seg(_) | Op::Copy(_)));
+                false
+            });
+        }
+        count
+    })
+}
+
+#[test]
+fn zipping_and_unzipping_launch_nothing() {
+    type Pair = fn(Arr2<i32>, Arr2<f32>) -> Arr<(Arr1<i32>, Arr1<f32>)>;
+    let through = |pair: Pair| {
+        let program = kenaz::trace(|a: Arr2<i32>, b: Arr2<f32>, i: Val<i64>| {
+            let (a, b) = pair(a, b).unzip();
+            let (a, b, _) = a.zip3(b, a).unzip3();
+            (a.zip_cells(b).at_nd([i, i]), b.at_nd([i, i]))
+        });
+        launches(program.unwrap())
+    };
+    assert_eq!(through(|a, b| a.zip(b)), [0, 0]);
+    // The same pairs from a map do count.
+    assert_ne!(through(|a, b| generate(a.len(), |i| (a.at(i), b.at(i))))[0], 0);
+}
+
+#[test]
+fn an_unspecified_destination_launches_nothing_beside_the_scatter() {
+    let into = |destination: fn(Val<i64>) -> Arr1<i32>| {
+        let program =
+            kenaz::trace(|n: Val<i64>, at: Arr1<i64>, xs: Arr1<i32>| destination(n).scatter(at, xs));
+        launches(program.unwrap())
+    };
+    assert_eq!(into(|n| Arr1::unspecified([n])), [1, 1]);
+    assert_eq!(into(|n| replicate(n, 0)), [2, 2]);
 }

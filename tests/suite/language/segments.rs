@@ -155,3 +155,59 @@ fn expansion_gives_each_element_its_outputs() {
         Ok(())
     });
 }
+
+#[test]
+fn named_folds_give_their_neutral_element_for_an_empty_segment() {
+    on_every_target(|target| {
+        let f = compile_for(target, |xs: Arr1<i32>, offsets: Arr1<u32>| {
+            let positive = xs.gt(0).segments(offsets);
+            (xs.segments(offsets).product(), positive.all(), positive.any())
+        })?;
+        let (products, all, any) = f.call(&[2, 3, -4, 5, -6], &[0, 2, 2, 4, 5])?;
+        assert_eq!(*products, [6, 1, -20, -6]);
+        assert_eq!(*all, [true, true, false, false]);
+        assert_eq!(*any, [true, false, true, false]);
+        Ok(())
+    });
+}
+
+#[test]
+fn extremes_skip_nan_and_need_an_element_in_each_segment() {
+    const NAN: f32 = f32::NAN;
+    const INF: f32 = f32::INFINITY;
+    on_every_target(|target| {
+        let f = compile_for(target, |k: Val<i64>, xs: Arr1<f32>, offsets: Arr1<u8>| {
+            let s = xs.segments(offsets);
+            let (first, last) = (|| s.argmin().cast::<f32>(), || s.argmax().cast::<f32>());
+            switch(k, &[&|| s.minimum(), &|| s.maximum(), &first], last)
+        })?;
+        let xs = [9.0, 3.0, 1.0, 1.0, 3.0, NAN, 2.0, 5.0, NAN, NAN, NAN, INF, -9.0];
+        let wanted = [[1.0, 2.0, NAN, INF], [3.0, 5.0, NAN, INF], [1.0, 1.0, 0.0, 1.0], [0.0, 2.0, 0.0, 1.0]];
+        for (k, want) in (0..).zip(wanted) {
+            assert_eq!(format!("{:?}", &*f.call(k, &xs, &[1, 5, 8, 10, 12])?), format!("{want:?}"));
+            assert!(f.call(k, &xs, &[4])?.is_empty());
+            fails(f.call(k, &xs, &[0, 2, 2, 3]), "there is no element to fold");
+            fails(f.call(k, &xs, &[0, 4, 2]), "offsets fall from 4 to 2");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_huge_unsigned_offset_is_reported_as_it_is() {
+    on_every_target(|target| {
+        let f = compile_for(target, |scans: Val<bool>, xs: Arr1<i32>, offsets: Arr1<u64>| {
+            cond(scans, || xs.segments(offsets).scan(0, |a, b| a + b), || xs.segments(offsets).sum())
+        })?;
+        for (scans, want) in [(true, &[1, 3, 3][..]), (false, &[3, 3])] {
+            assert_eq!(&*f.call(scans, &[1, 2, 3], &[0, 2, 3])?, want);
+            fails(
+                f.call(scans, &[1, 2, 3], &[0, u64::MAX, 3]),
+                "offset 18446744073709551615 is out of range",
+            );
+            fails(f.call(scans, &[1, 2, 3], &[1 << 63]), "offset 9223372036854775808 is out of range");
+            fails(f.call(scans, &[1, 2, 3], &[0, 4]), "offset 4 is out of range for length 3");
+        }
+        Ok(())
+    });
+}

@@ -1,5 +1,5 @@
 use kenaz::prelude::*;
-use ndarray::{Array1, Array2, Axis, array, concatenate, s};
+use ndarray::{Array1, Array2, Array3, Array4, Axis, array, concatenate, s};
 
 use super::{LENGTHS, SHAPES, cube, fails, matrix, numbers};
 use crate::support::on_every_target;
@@ -243,6 +243,49 @@ fn gathers_read_elements_and_rows() {
         }
         fails(f.call(&m, &[0, 17]), "index 17 is out of range for length 17");
         assert_eq!(f.call(&array![[1, 2], [3, 4]], &[1])?[0], array![[3, 4]]);
+        Ok(())
+    });
+}
+
+#[test]
+fn windows_slide_along_any_axes() {
+    on_every_target(|target| {
+        let f = compile_for(target, |m: Arr2<i32>, h: Val<i64>, w: Val<i64>| {
+            (m.windows_axis(1, w), m.windows_nd([h, w]))
+        })?;
+        for (rows, cols) in SHAPES {
+            let m = matrix((rows, cols));
+            for (h, w) in [(1, 1), (2, 3), (4, 0)] {
+                let (down, across) = ((rows + 1).saturating_sub(h), (cols + 1).saturating_sub(w));
+                let (runs, blocks) = f.call(&m, h as i64, w as i64)?;
+                assert_eq!(runs, Array3::from_shape_fn((rows, across, w), |(i, j, l)| m[[i, j + l]]));
+                assert_eq!(
+                    blocks,
+                    Array4::from_shape_fn((down, across, h, w), |(i, j, k, l)| m[[i + k, j + l]])
+                );
+            }
+        }
+        fails(f.call(matrix((2, 2)), -1, 1), "size -1 is negative");
+        Ok(())
+    });
+}
+
+#[test]
+fn gathers_take_indices_of_any_rank_and_for_several_axes() {
+    on_every_target(|target| {
+        let f = compile_for(target, |m: Arr2<i32>, rows: Arr2<u8>, cols: Arr2<u8>| {
+            let pairs = rows.zip_cells(cols).map_cells(|(i, j)| [i, j]);
+            (m.gather(rows), m.gather_nd(pairs), m.gather_nd(pairs.flatten()))
+        })?;
+        let m = array![[1, 2, 3], [4, 5, 6]];
+        let (rows, cells, flat) = f.call(&m, &array![[1, 0], [1, 1]], &array![[2, 1], [0, 2]])?;
+        assert_eq!(rows, array![[[4, 5, 6], [1, 2, 3]], [[4, 5, 6], [4, 5, 6]]]);
+        assert_eq!(cells, array![[6, 2], [4, 6]]);
+        assert_eq!(*flat, [6, 2, 4, 6]);
+        let none = Array2::<u8>::zeros((2, 0));
+        assert_eq!(f.call(&m, &none, &none)?.0.shape(), [2, 0, 3]);
+        fails(f.call(&m, &array![[2]], &array![[0]]), "index 2 is out of range for length 2");
+        fails(f.call(&m, &array![[0]], &array![[3]]), "index 3 is out of range for length 3");
         Ok(())
     });
 }
