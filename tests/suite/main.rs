@@ -9,5 +9,6 @@ mod language;
 mod maths;
 mod memory;
 mod pitfalls;
+mod random;
 mod stages;
 mod support;

@@ -44,9 +44,9 @@ fn cube(shape: (usize, usize, usize)) -> Array3<i32> {
 
 /// `x -> a * x + b`, with `a` in the high half and `b` in the low. Composition is associative and does
 /// not commute.
-const IDENTITY: i32 = 1 << 16;
+pub(crate) const IDENTITY: i32 = 1 << 16;
 
-fn compose(f: Val<i32>, g: Val<i32>) -> Val<i32> {
+pub(crate) fn compose(f: Val<i32>, g: Val<i32>) -> Val<i32> {
     (((f >> 16) * (g >> 16)) << 16) | (((g >> 16) * f + g) & 0xffff)
 }
 
@@ -59,12 +59,12 @@ fn affine_maps(len: usize) -> Vec<i32> {
     numbers(len).iter().zip(1..).map(|(a, b)| ((2 * a + 1) << 16) | (b & 0xffff)).collect()
 }
 
-fn composed(maps: &[i32]) -> i32 {
+pub(crate) fn composed(maps: &[i32]) -> i32 {
     maps.iter().copied().fold(IDENTITY, compose_on_host)
 }
 
 /// The inclusive and the exclusive scan from the left, then those from the right.
-fn scans_on_host(maps: &[i32]) -> [Vec<i32>; 4] {
+pub(crate) fn scans_on_host(maps: &[i32]) -> [Vec<i32>; 4] {
     let each = |fold: &dyn Fn(usize) -> i32| (0..maps.len()).map(fold).collect();
     [
         each(&|i| composed(&maps[..=i])),
