@@ -13,12 +13,8 @@ fn div_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return hide_FLOAT(a / hide_FLOAT(b))
 
 fn sqrt_FLOAT(a: FLOAT) -> FLOAT { return hide_FLOAT(sqrt(a)); }
 
-// These are functions because naga cannot evaluate the built-ins on a constant `f64`.
+// It is a function because naga cannot evaluate the built-in on a constant `f64`.
 fn abs_FLOAT(a: FLOAT) -> FLOAT { return abs(a); }
-
-fn floor_FLOAT(a: FLOAT) -> FLOAT { return floor(a); }
-
-fn ceil_FLOAT(a: FLOAT) -> FLOAT { return ceil(a); }
 
 fn is_zero_FLOAT(a: FLOAT) -> bool { return magnitude_FLOAT(a) == 0; }
 
@@ -44,7 +40,7 @@ fn u32_from_FLOAT(a: FLOAT) -> u32 { return select(select(u32(a), 0xffffffffu, a
 fn u64_from_FLOAT(a: FLOAT) -> Long {
     if !lt_FLOAT(0.5, a) { return Long(); }
     if a >= two_to_FLOAT(64) { return ~Long(); }
-    let upper = floor(mul_FLOAT(a, two_to_FLOAT(-32)));
+    let upper = floor_FLOAT(mul_FLOAT(a, two_to_FLOAT(-32)));
     return long(u32(sub_FLOAT(a, upper * two_to_FLOAT(32))), u32(upper));
 }
 

@@ -42,16 +42,26 @@ fn two_to_f64(exponent: i32) -> f64 { return bitcast<f64>(u64(exponent + BIAS_f6
 
 fn trunc_f32(a: f32) -> f32 { return trunc(a); }
 
-// Mesa's own loses the sign of zero.
-fn trunc_f64(a: f64) -> f64 { return with_sign_of(a, trunc(abs(a))); }
+fn floor_f32(a: f32) -> f32 { return floor(a); }
+
+fn ceil_f32(a: f32) -> f32 { return ceil(a); }
 
 fn round_even_f32(a: f32) -> f32 { return round(a); }
 
-// Mesa's own rounds 1.5 to 1.
+// The built-ins cannot be trusted on `f64`: Mesa rounds 1.5 to 1, and leaves 6e10 + 0.5 untruncated.
 fn round_even_f64(a: f64) -> f64 {
     let rounded = sub_f64(add_f64(abs(a), two_to_f64(52)), two_to_f64(52));
     return select(a, with_sign_of(a, rounded), exponent_f64(a) < 52);
 }
+
+fn floor_f64(a: f64) -> f64 {
+    let nearest = round_even_f64(a);
+    return select(nearest, sub_f64(nearest, 1.0), lt_f64(a, nearest));
+}
+
+fn ceil_f64(a: f64) -> f64 { return neg_f64(floor_f64(neg_f64(a))); }
+
+fn trunc_f64(a: f64) -> f64 { return with_sign_of(a, floor_f64(abs(a))); }
 
 fn with_sign_of(a: f64, magnitude: f64) -> f64 {
     return hidden_f64(bits_of_f64(magnitude) | (bits_of_f64(a) & 0x8000000000000000lu));
