@@ -137,9 +137,10 @@ impl<'a> Gpu<'a> {
 }
 
 impl<'a> Backend<'a> for Gpu<'a> {
-    /// A driver may split a multiply-add in two, so the maths functions do not count on one.
     fn features(&self) -> math::Features {
-        math::Features::default()
+        let mut features = math::Features::default();
+        features.has_fma = self.target.has_fma;
+        features
     }
 
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {

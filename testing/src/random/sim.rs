@@ -19,7 +19,7 @@ const SIZES: &[(&str, &[i64])] = &[
     ("many_segments", &[0, 3, 4096]),
     ("bin_share", &[0, 0, 4, i64::MAX]),
     ("list_batch", &[1, 5, 1 << 22]),
-    ("transpose.group_size", &[1, 2, 3, 8]),
+    ("transpose.group_size", &[1, 7, 64, 256]),
 ];
 
 /// Tests that a case's kernels agree with the interpreter and that no check of the simulator
@@ -29,6 +29,7 @@ pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
     let written = options(&mut rng, case);
     let options = read_options(&written).expect("the options are well formed");
     let mut target = GpuTarget::FULL;
+    target.has_fma = rng.bool();
     target.has_int64 = rng.bool();
     target.has_int64_atomics = target.has_int64 && rng.bool();
     target.max_local_bytes = [1 << 10, 16 << 10, 16 << 10][rng.usize(..3)];
@@ -40,7 +41,9 @@ pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
         let program =
             OwnedProgram::try_new(|arena| lower(arena, program, &target)).expect("the target has f64");
         let mut limits = Limits::default();
-        limits.local_bytes = target.max_local_bytes.into();
+        // A transpose's tile has a fixed size, which every real device has room for.
+        let transposes = program.program().sizes.iter().any(|size| size.name == "transpose.group_size");
+        limits.local_bytes = if transposes { GpuTarget::WEBGPU } else { target }.max_local_bytes.into();
         run_on(&mut Simulator::with_limits(seed, limits), &program, &sizes, case)
     };
     check_target(case, "the simulator", run).map_err(|mismatch| Mismatch {

@@ -1,7 +1,8 @@
-//! ImpCode for devices: the verifier, the host interpreter and the simulator.
+//! ImpCode for devices: the verifier, the host interpreter, the simulator and the GPU lowering.
 
 mod checks;
 mod counters;
 mod host;
+mod lowering;
 mod support;
 mod verifier;

@@ -51,7 +51,7 @@ fn the_command_searches_and_refuses_bad_arguments() {
             Command::new(env!("CARGO_BIN_EXE_random-programs")).args(args.split(' ')).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
-    for search in ["passes 1..3 2", "cpu 1..3 2"] {
+    for search in ["passes 1..3 2", "cpu 1..3 2", "sim 1..3 2"] {
         assert_eq!(run(search), (0, "0 of 2 seeds failed\n".to_owned()));
     }
     assert_eq!(Case::from_file(&run("show 1 3").1).unwrap().inputs, Case::generate(1, 3).inputs);
