@@ -272,8 +272,8 @@ impl<'a> Worker<'_, '_, 'a, '_> {
                     &[nest.finish(partial), nest.read(passing, slot)].concat(),
                 );
             });
+            // No barrier follows: a thread next writes the very slots that it has just read.
             nest.replace(&fold, &nest.read(&folds, b.sub(team.width, 1)));
-            b.barrier(Space::Local);
         });
         nest.finish(fold)
     }

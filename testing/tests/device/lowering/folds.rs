@@ -7,8 +7,6 @@ use kenaz_ir::Value;
 
 use super::*;
 
-const SUM: &str = "from (0i32) |%a, %b| { %s = add(%a, %b)  yield %s }";
-
 /// Element `j` of each row is the range `j..j + 1`.
 fn ranges(shape: &[usize]) -> [Value; 2] {
     let width = shape[shape.len() - 1].max(1);
@@ -183,8 +181,8 @@ fn each_barrier_of_the_scan_kernel_prevents_a_race() {
     };
     let (intact, barriers) = without(0);
     assert_eq!(intact.unwrap(), [array(&[2000], |i| i as i32 + 1)]);
-    // The scan kernel comes last, and has four.
-    for victim in barriers - 3..=barriers {
+    // The scan kernel comes last, and has three.
+    for victim in barriers - 2..=barriers {
         let Err(Error::Device(violation)) = without(victim).0 else {
             panic!("barrier {victim} is not missed")
         };

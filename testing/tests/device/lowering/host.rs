@@ -4,8 +4,6 @@ use kenaz_ir::Fault;
 
 use super::*;
 
-const SUM: &str = "from (0i32) |%a, %b| { %s = add(%a, %b)  yield %s }";
-
 #[test]
 fn a_counted_loop_of_a_thousand_kernels_waits_once() {
     let subject = Subject::new(

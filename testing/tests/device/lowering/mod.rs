@@ -16,6 +16,8 @@ use kenaz_passes::{Options, optimise};
 use kenaz_testing::hand_built::Recorder;
 use kenaz_testing::random::{Case, agree, check_sim, search};
 
+const SUM: &str = "from (0i32) |%a, %b| { %s = add(%a, %b)  yield %s }";
+
 /// Ranges that join only if one ends where the other starts, so that any element that is swapped,
 /// lost or repeated shows. A range that starts at -1 is neutral, and one that starts at -2 is bad.
 const JOIN: &str = "from (-1i32, -1i32) |%a, %b, %c, %d| {
