@@ -1,8 +1,9 @@
 // What differs between the two float types.
 //
 // Drivers rewrite floats as if they were real numbers: they turn `(x + c) - c` into `x`, `x * 0` into
-// 0, and `!(a < b)` into `a >= b`. So every result is hidden from them, by an exclusive or with a zero
-// that only the host knows, and NaN is recognised by its bits.
+// 0, and `!(a < b)` into `a >= b`. So every result is hidden from them, by adding to its bits a zero
+// that only the host knows, and NaN is recognised by its bits. An exclusive or would not do: a value
+// that is hidden twice would be in sight again.
 
 const PRECISION_f32 = 24;
 
@@ -16,9 +17,9 @@ fn bits_of_f32(a: f32) -> u32 { return bitcast<u32>(a); }
 
 fn bits_of_f64(a: f64) -> Long { return bitcast<u64>(a); }
 
-fn hidden_f32(bits: u32) -> f32 { return bitcast<f32>(bits ^ uses.zero); }
+fn hidden_f32(bits: u32) -> f32 { return bitcast<f32>(bits + uses.zero); }
 
-fn hidden_f64(bits: Long) -> f64 { return bitcast<f64>(bits ^ u64(uses.zero)); }
+fn hidden_f64(bits: Long) -> f64 { return bitcast<f64>(bits + u64(uses.zero)); }
 
 fn neg_f32(a: f32) -> f32 { return hidden_f32(bits_of_f32(a) ^ 0x80000000u); }
 
