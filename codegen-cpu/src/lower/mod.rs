@@ -62,6 +62,7 @@ impl<'a> Backend<'a> for Cpu {
     fn features(&self) -> math::Features {
         let mut features = math::Features::default();
         features.has_fma = self.target.has_fma();
+        features.has_estimates = true;
         features
     }
 

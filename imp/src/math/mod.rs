@@ -14,7 +14,7 @@
 //! | `recip_fast` | 5e-7 | Normal, and below 2^125 in magnitude | As `1 / x`, but a subnormal may count as zero and a result below 2^-125 may be zero |
 //! | `rsqrt_fast` | 6e-7 | Positive and normal | As `1 / sqrt(x)`, but a subnormal may count as zero |
 //!
-//! On `f64`, the last two are a plain division and square root.
+//! On `f64`, or without estimates, the last two are a plain division and square root.
 
 mod coefficients;
 mod double_word;
@@ -38,6 +38,8 @@ use crate::{Builder, Expr};
 pub struct Features {
     /// Whether a fused multiply-add is one instruction.
     pub has_fma: bool,
+    /// Whether the code may use the estimates of [`VectorOp`](crate::VectorOp).
+    pub has_estimates: bool,
 }
 
 /// Emits a function of `f32` or `f64` operands, and gives its value.

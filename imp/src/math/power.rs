@@ -55,7 +55,7 @@ pub(super) fn hypot<'b, 'a>(x: Real<'b, 'a>, y: Real<'b, 'a>) -> Real<'b, 'a> {
 }
 
 pub(super) fn recip_fast<'b, 'a>(x: Real<'b, 'a>) -> Real<'b, 'a> {
-    if !x.cx.is_single() {
+    if !x.cx.has_estimates() {
         return 1.0 / x;
     }
     let guess = x.estimate(VectorOp::RecipEstimate);
@@ -63,7 +63,7 @@ pub(super) fn recip_fast<'b, 'a>(x: Real<'b, 'a>) -> Real<'b, 'a> {
 }
 
 pub(super) fn rsqrt_fast<'b, 'a>(x: Real<'b, 'a>) -> Real<'b, 'a> {
-    if !x.cx.is_single() {
+    if !x.cx.has_estimates() {
         return 1.0 / x.sqrt();
     }
     let guess = x.estimate(VectorOp::RsqrtEstimate);

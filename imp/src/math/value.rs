@@ -22,6 +22,7 @@ pub(super) struct Context<'b, 'a> {
     builder: &'b Builder<'a>,
     float: Prim,
     pub(super) has_fma: bool,
+    has_estimates: bool,
 }
 
 /// A computed value. `T` is the Rust type of the constants that mix with it.
@@ -65,7 +66,12 @@ impl<'a> Operand<'a, u64> for u64 {
 impl<'b, 'a> Context<'b, 'a> {
     pub(super) fn new(builder: &'b Builder<'a>, features: Features, float: Prim) -> Self {
         assert!(float.is_float(), "maths functions take floats");
-        Self { builder, float, has_fma: features.has_fma }
+        Self { builder, float, has_fma: features.has_fma, has_estimates: features.has_estimates }
+    }
+
+    /// Whether the target can estimate reciprocals of this type.
+    pub(super) fn has_estimates(self) -> bool {
+        self.has_estimates && self.is_single()
     }
 
     pub(super) fn operand(self, expr: Expr<'a>) -> Real<'b, 'a> {
