@@ -3,6 +3,7 @@
 mod checks;
 mod examples;
 mod fusion;
+mod gpu;
 mod host;
 mod kernels;
 mod language;

@@ -177,7 +177,14 @@ fn a_result_does_not_depend_on_its_neighbours() {
 }
 
 fn native_targets() -> [(&'static str, Target); 2] {
-    [("cpu", support::cpu()), ("portable", support::cpu().isa(Isa::Portable))]
+    [("cpu", support::cpu()), ("cpu-portable", support::cpu().isa(Isa::Portable))]
+}
+
+/// Those that the machine has, and that have the type.
+fn gpu_targets<T: Format>() -> impl Iterator<Item = (&'static str, Target)> {
+    let has_type = |target: &Target| T::DIGITS == 24 || target.device().unwrap().target().has_f64;
+    let targets = [("gpu", support::gpu()), ("gpu-webgpu", support::webgpu())].into_iter();
+    targets.filter_map(move |(name, target)| Some((name, target.filter(has_type)?)))
 }
 
 fn evaluate<T: Format>(
@@ -218,11 +225,23 @@ fn check<T: Format>(name: &str, f: Function<T>, bound: Bound) -> Outcome {
         }
     };
     let exact = reference::evaluate(name, &points);
-    for (target_name, target) in native_targets().into_iter().chain([("interp", Target::interp())]) {
+    let targets =
+        native_targets().into_iter().chain([("interp", Target::interp())]).chain(gpu_targets::<T>());
+    for (target_name, target) in
+        targets.filter(|(name, _)| support::is_wanted(name.trim_end_matches("-portable")))
+    {
         // The interpreter is too slow for a long run.
         let points = if target_name == "interp" { &points[..points.len().min(20_000)] } else { &points };
         let results = evaluate(&target, f, points)?;
-        let errors = (0..points.len()).map(|i| (error::<T>(points[i], results[i], exact[i], bound), i));
+        let flushes = support::may_flush(&target);
+        // These two go through numbers that are smaller than their operands.
+        let least = T::LEAST_NORMAL * if matches!(name, "rem" | "erf") { 2f64.powi(T::DIGITS) } else { 1.0 };
+        let is_tiny = |x: f64| x != 0.0 && x.abs() < least;
+        let is_free =
+            |i: usize| flushes && points[i].into_iter().chain([T::round(exact[i].nearest)]).any(is_tiny);
+        let errors = (0..points.len())
+            .filter(|&i| !is_free(i))
+            .map(|i| (error::<T>(points[i], results[i], exact[i], bound), i));
         let (worst, i) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         let report = format!("{name} {} {target_name}: error {worst:.3e} at {:?}", T::PRIM, points[i]);
         assert!(worst <= limit, "{report}, which gives {:?} for {:?}", results[i], exact[i].nearest);

@@ -5,7 +5,7 @@ use kenaz::Error;
 use kenaz::prelude::*;
 use ndarray::{Array2, array};
 
-use crate::support::{Outcome, cpu, on_every_target, on_native_targets};
+use crate::support::{Outcome, cpu, on_every_target, on_fast_targets};
 
 type Range = (Val<i32>, Val<i32>);
 const EMPTY: (i32, i32) = (-1, -1);
@@ -53,13 +53,13 @@ fn sum_ones(target: &Target, lengths: impl Iterator<Item = usize>) -> Outcome {
 #[test]
 fn a_scan_crosses_block_boundaries() {
     on_every_target(|target| scan_ranges(target, (1..1100).step_by(157)));
-    on_native_targets(|target| scan_ranges(target, (1..1100).chain([300_007; 3])));
+    on_fast_targets(|target| scan_ranges(target, (1..1100).chain([300_007; 3])));
 }
 
 #[test]
 fn a_reduction_has_a_partly_filled_last_block() {
     on_every_target(|target| sum_ones(target, (0..1100).step_by(157)));
-    on_native_targets(|target| sum_ones(target, 0..1100));
+    on_fast_targets(|target| sum_ones(target, 0..1100));
 }
 
 #[test]

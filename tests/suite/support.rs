@@ -1,59 +1,126 @@
 //! Running one test on every target.
 //!
-//! `KENAZ_TEST_TARGETS` narrows the targets to a list of their names, such as `interp,cpu`.
+//! `KENAZ_TEST_TARGETS` narrows the targets to a list of their names, such as `interp,cpu`. Those in
+//! [`ON_REQUEST`] run only if it names them.
 
 use std::env;
+use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::LazyLock;
 
-use kenaz::{Error, Target};
+use kenaz::imp::sim::Simulator;
+use kenaz::{Error, ErrorKind, Target};
 
 /// What a test returns.
 pub(crate) type Outcome = Result<(), Error>;
+
+const INTERPRETERS: &[&str] = &["interp", "interp-optimised"];
+const NATIVE: &[&str] = &["cpu", "cpu-unoptimised"];
+const WIDTHS: &[&str] = &["cpu-128", "cpu-256", "cpu-512"];
+const SIMULATORS: &[&str] = &["sim", "sim-unoptimised"];
+const GPUS: &[&str] = &["gpu", "gpu-unoptimised", "gpu-webgpu"];
+/// A driver takes long to compile a kernel for each operation.
+const ON_REQUEST: &[&str] = &["gpu-unoptimised"];
 
 /// The CPU, with a cache in the build folder.
 pub(crate) fn cpu() -> Target {
     Target::cpu().cache_folder(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kenaz-cache"))
 }
 
-/// Runs `test` on the interpreter and on the CPU, each with optimisation on and off.
+/// The GPU, unless there is none. With `CI` set, a build that can use one must find one.
+pub(crate) fn gpu() -> Option<Target> {
+    static GPU: LazyLock<Result<Target, Error>> = LazyLock::new(|| {
+        Target::gpu().inspect_err(|error| say_skipped(&format!("every test on a GPU: {error}")))
+    });
+    let is_required = cfg!(feature = "gpu") && env::var_os("CI").is_some();
+    GPU.clone().inspect_err(|error| assert!(!is_required, "CI is set, and {error}")).ok()
+}
+
+/// The GPU within WebGPU's default limits, with no optional feature.
+pub(crate) fn webgpu() -> Option<Target> {
+    #[cfg(feature = "gpu")]
+    static WEBGPU: LazyLock<Target> = LazyLock::new(|| {
+        let mut options = kenaz::GpuOptions::default();
+        options.webgpu_defaults = true;
+        Target::gpu_with(&options).expect("every GPU has WebGPU's defaults")
+    });
+    cfg_select! {
+        feature = "gpu" => { gpu().map(|_| WEBGPU.clone()) }
+        _ => { None }
+    }
+}
+
+/// Whether the target is a GPU, whose driver may take a subnormal number for zero.
+pub(crate) fn may_flush(target: &Target) -> bool {
+    target.device().is_some_and(|device| device.simulator().is_none())
+}
+
+/// Writes past the test harness, which hides the output of a test that passes.
+pub(crate) fn say_skipped(what: &str) {
+    _ = writeln!(io::stderr(), "skipping {what}");
+}
+
+/// Runs `test` on the interpreter, the CPU, the simulator and the GPU, with optimisation on and off.
 #[track_caller]
 pub(crate) fn on_every_target(test: impl Fn(&Target) -> Outcome) {
-    run_on(&["interp", "interp-optimised", "cpu", "cpu-unoptimised"], test);
+    run_on(&[INTERPRETERS, NATIVE, SIMULATORS, GPUS], test);
 }
 
 /// Runs `test` on every target, and on the CPU at each width of vector.
 #[track_caller]
 pub(crate) fn on_every_width(test: impl Fn(&Target) -> Outcome) {
-    run_on(&targets().map(|(name, _)| name), test);
+    run_on(&[INTERPRETERS, NATIVE, WIDTHS, SIMULATORS, GPUS], test);
 }
 
 /// Runs `test` on the CPU, with optimisation on and off.
 #[track_caller]
 pub(crate) fn on_native_targets(test: impl Fn(&Target) -> Outcome) {
-    run_on(&["cpu", "cpu-unoptimised"], test);
+    run_on(&[NATIVE], test);
 }
 
-fn targets() -> [(&'static str, Target); 7] {
-    [
-        ("interp", Target::interp()),
-        ("interp-optimised", Target::interp().optimise(true)),
-        ("cpu", cpu()),
-        ("cpu-unoptimised", cpu().optimise(false)),
-        ("cpu-128", cpu().vector_bits(128)),
-        ("cpu-256", cpu().vector_bits(256)),
-        ("cpu-512", cpu().vector_bits(512)),
-    ]
+/// Runs `test` on the CPU and the GPU, which are quick on large arrays.
+#[track_caller]
+pub(crate) fn on_fast_targets(test: impl Fn(&Target) -> Outcome) {
+    run_on(&[NATIVE, GPUS], test);
+}
+
+/// Runs `test` on the simulator and the GPU.
+#[track_caller]
+pub(crate) fn on_devices(test: impl Fn(&Target) -> Outcome) {
+    run_on(&[SIMULATORS, GPUS], test);
+}
+
+/// Runs `test` on the GPU, with all that it has and within WebGPU's defaults.
+#[track_caller]
+pub(crate) fn on_gpus(test: impl Fn(&Target) -> Outcome) {
+    run_on(&[GPUS], test);
+}
+
+fn target(name: &str) -> Option<Target> {
+    let (machine, variant) = name.split_once('-').unwrap_or((name, ""));
+    let target = match machine {
+        "interp" => Target::interp(),
+        "cpu" => cpu(),
+        "sim" => Target::sim_with(Simulator::new(0)),
+        _ => gpu()?,
+    };
+    Some(match variant {
+        "" => target,
+        "optimised" => target.optimise(true),
+        "unoptimised" => target.optimise(false),
+        "webgpu" => webgpu()?,
+        bits => target.vector_bits(bits.parse().expect("a width of vector")),
+    })
 }
 
 #[track_caller]
-fn run_on(names: &[&str], test: impl Fn(&Target) -> Outcome) {
-    for (name, target) in targets() {
-        if !names.contains(&name) || !is_wanted(name) {
-            continue;
-        }
+fn run_on(groups: &[&[&str]], test: impl Fn(&Target) -> Outcome) {
+    for name in groups.concat().into_iter().filter(|name| is_wanted(name)) {
+        let Some(target) = target(name) else { continue };
         match panic::catch_unwind(AssertUnwindSafe(|| test(&target))) {
             Ok(Ok(())) => {}
+            Ok(Err(error)) if is_for_lack_of_f64(&target, &error) => {}
             Ok(Err(error)) => panic!("on the target `{name}`: {error}"),
             Err(payload) => {
                 eprintln!("that was on the target `{name}`");
@@ -63,9 +130,19 @@ fn run_on(names: &[&str], test: impl Fn(&Target) -> Outcome) {
     }
 }
 
-fn is_wanted(name: &str) -> bool {
-    let Some(list) = env::var("KENAZ_TEST_TARGETS").ok().filter(|list| !list.is_empty()) else { return true };
-    let known = targets().map(|(name, _)| name);
+/// Whether this is the documented error of a device that has no `f64`.
+fn is_for_lack_of_f64(target: &Target, error: &Error) -> bool {
+    target.device().is_some_and(|device| !device.target().has_f64)
+        && error.kind() == ErrorKind::Unsupported
+        && error.to_string().contains("f64")
+}
+
+/// Whether tests are to run on the target with this name.
+pub(crate) fn is_wanted(name: &str) -> bool {
+    let Some(list) = env::var("KENAZ_TEST_TARGETS").ok().filter(|list| !list.is_empty()) else {
+        return !ON_REQUEST.contains(&name);
+    };
+    let known = [INTERPRETERS, NATIVE, WIDTHS, SIMULATORS, GPUS].concat();
     assert!(
         list.split(',').all(|name| known.contains(&name)),
         "KENAZ_TEST_TARGETS takes names from {known:?}"

@@ -4,7 +4,7 @@ mod cache;
 mod child;
 mod derive;
 mod destinations;
-mod environment;
+pub(crate) mod environment;
 mod errors;
 mod foreign;
 mod heap;

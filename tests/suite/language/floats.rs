@@ -1,6 +1,6 @@
 use kenaz::prelude::*;
 
-use crate::support::on_every_target;
+use crate::support::{may_flush, on_every_target};
 
 /// One test for each type, which runs each element-wise expression on all pairs of awkward values.
 /// Results have the bits of their Rust counterparts, but for the sign and payload of NaN.
@@ -20,12 +20,17 @@ macro_rules! float_tests {
             on_every_target(|target| {
                 let f = compile_for(target, |$x: Arr1<T>, $y: Arr1<T>| [$($traced.cast::<f64>()),+])?;
                 let got = f.call(&xs, &ys)?;
+                let (flushes, mut wrong) = (may_flush(target), Vec::new());
                 for (i, (&$x, &$y)) in xs.iter().zip(&ys).enumerate() {
                     for (got, (want, case)) in got.iter().zip([$(($plain as f64, stringify!($traced))),+]) {
                         let same = got[i].to_bits() == want.to_bits() || (got[i].is_nan() && want.is_nan());
-                        assert!(same, "{case} for {:e} and {:e} is {:e}, not {want:e}", $x, $y, got[i]);
+                        let is_free = flushes && [$x, $y, want as T].iter().any(|value| value.is_subnormal());
+                        if !same && !is_free {
+                            wrong.push(format!("{case} for {:e} and {:e} is {:e}, not {want:e}", $x, $y, got[i]));
+                        }
                     }
                 }
+                assert!(wrong.is_empty(), "{}", wrong.join("\n"));
                 Ok(())
             });
         }
@@ -84,6 +89,16 @@ float_tests!(f32 f64; { |x, y|
     x.cast::<u64>() => x as u64,
     x.cast::<f32>() => x as f32,
 });
+
+/// A driver that takes floats for real numbers would find that the error is zero.
+#[test]
+fn the_rounding_error_of_a_sum_survives() {
+    on_every_target(|target| {
+        let error = compile_for(target, |a: Arr1<f32>, b: Arr1<f32>| (a - (a + b)) + b)?;
+        assert_eq!(error.call(&[1e8], &[1.0])?, [1.0]);
+        Ok(())
+    });
+}
 
 /// The accuracy has its own tests. This one shows that each name reaches its function.
 #[test]

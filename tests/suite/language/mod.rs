@@ -17,16 +17,16 @@ use kenaz::Error;
 use kenaz::prelude::*;
 use ndarray::{Array2, Array3};
 
-use crate::support::{Outcome, on_every_target, on_native_targets};
+use crate::support::{Outcome, on_every_target, on_fast_targets};
 
 /// Empty, tiny, and on both sides of a vector's and an unrolled loop's length.
 const LENGTHS: [usize; 7] = [0, 1, 2, 7, 33, 64, 131];
 const SHAPES: [(usize, usize); 7] = [(0, 0), (0, 3), (3, 0), (1, 1), (2, 5), (17, 3), (5, 37)];
 
-/// Runs `test` with a length that the interpreter is quick on, and natively with one that threads share.
+/// Runs `test` with a length that the interpreter is quick on, and with one that threads and groups share.
 fn at_two_scales(test: impl Fn(&Target, usize) -> Outcome) {
     on_every_target(|target| test(target, 301));
-    on_native_targets(|target| test(target, 100_003));
+    on_fast_targets(|target| test(target, 100_003));
 }
 
 /// Numbers from -50 to 50 in no order, with repeats.
