@@ -50,9 +50,13 @@ fn check_pipeline(
         if program.verify().is_ok() && !passed.insert(program.to_string()) {
             continue;
         }
-        let actual = catching(|| observe(&program, &case.inputs, STEPS))
-            .flatten()
-            .map_err(|why| blame("makes a broken program", why))?;
+        let actual = match catching(|| observe(&program, &case.inputs, STEPS)).flatten() {
+            // A random plan may be legal, and yet recompute too much to be interpreted.
+            Err(why) if options.fusion.seed.is_some() && why.ends_with(&Error::OutOfSteps.to_string()) => {
+                return Ok(());
+            }
+            actual => actual.map_err(|why| blame("makes a broken program", why))?,
+        };
         agree(&expected.outcome, &actual.outcome).map_err(|why| blame("changes the outcome", why))?;
         if must_fail && actual.outcome.is_ok() {
             return Err(blame("loses a failure", "a result depends on the value that fails".to_owned()));

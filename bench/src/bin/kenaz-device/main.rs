@@ -1,4 +1,4 @@
-//! Times the yardstick's workloads on a GPU: `kenaz-device [ELEMENTS [RUNS]]`.
+//! Times the workloads on a GPU: `kenaz-device [ELEMENTS [RUNS]]`.
 //!
 //! Inputs are generated on the device and results stay there. Each workload is reported as the bytes
 //! that it must move in the time it takes, and as a share of what a plain copy on the device moves.
