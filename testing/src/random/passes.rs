@@ -1,5 +1,6 @@
 //! The test of the IR-to-IR passes.
 
+use kenaz_ir::interpret::Error;
 use kenaz_ir::{Body, Fault, Linkage, Op, Program};
 use kenaz_passes::{Options, Pass};
 use rustc_hash::FxHashSet;
