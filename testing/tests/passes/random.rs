@@ -55,7 +55,7 @@ fn the_command_searches_and_refuses_bad_arguments() {
         assert_eq!(run(search), (0, "0 of 2 seeds failed\n".to_owned()));
     }
     assert_eq!(Case::from_file(&run("show 1 3").1).unwrap().inputs, Case::generate(1, 3).inputs);
-    for bad in ["passes", "passes 3", "cpu 1..x", "gpu 1..2", "show 1 -1"] {
+    for bad in ["passes", "passes 3", "cpu 1..x", "tpu 1..2", "show 1 -1"] {
         let (status, text) = run(bad);
         assert!(status == 2 && text.starts_with("usage:"), "{bad}: {text}");
     }
