@@ -25,7 +25,7 @@ pub use failure::{Failure, Fault, fill_template};
 pub use op::{Check, Conflict, Direction, Inclusion, Map, Monoid, Op, ScanKind, Scatter};
 pub use program::{Body, Function, FunctionId, Linkage, Program, Stage, Stmt};
 pub use scalar::{MathFn, Prim, Scalar, ScalarOp};
-pub use segmented::{SegKind, SegOp};
+pub use segmented::{Schedule, SegKind, SegOp, Threshold};
 pub use span::Span;
 pub use substitute::Substitution;
 pub use traverse::{Part, PartMut};

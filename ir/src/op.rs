@@ -7,7 +7,7 @@
 //! broadcasts, rotations, padding and gathers: each is a map that only reads another array. Fusion
 //! inlines such a map into its readers, so no view needs an operation or a rule of its own.
 
-use crate::{ArrayValue, Atom, Body, Fault, FunctionId, ScalarOp, SegOp, Type, VarId, Vars};
+use crate::{ArrayValue, Atom, Body, Fault, FunctionId, ScalarOp, SegOp, Threshold, Type, VarId, Vars};
 
 /// What a statement computes. Sizes and indices are `i64`. "Requires" marks a precondition: see
 /// Note [Checks are ordered] at [`Stage`](crate::Stage).
@@ -106,6 +106,14 @@ pub enum Op {
     },
     /// A segmented operation: a kernel, or a loop when it stands inside another.
     Seg(SegOp),
+    /// Whether `threshold <= value`. It stands in host code, and chooses between versions that give
+    /// the same results, but for the grouping of folds.
+    CmpSizeLe {
+        /// What is tuned.
+        threshold: Threshold,
+        /// An `i64`.
+        value: Atom,
+    },
     /// Runs one of two bodies, which have no parameters.
     If {
         /// A `bool`.

@@ -19,7 +19,7 @@ pub struct SegOp {
 #[derive(Clone, Debug)]
 pub enum SegKind {
     /// `SegMap`: each is stored in an array over the space.
-    Map,
+    Map(Schedule),
     /// `SegRed`: the first ones are folded by these monoids, in turn, and the rest are stored as by
     /// `Map`. The operation gives the folds, then the arrays.
     Red(Vec<Monoid>),
@@ -54,6 +54,51 @@ pub enum SegKind {
     Hist(Scatter),
 }
 
+/// How the points of a `SegMap` are given to the machine. It never changes what the map means. A
+/// back end follows it where the body has the shape that it needs, and otherwise takes `Thread`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Schedule {
+    /// Each point is a thread of a GPU or a vector lane of a CPU. What is nested runs sequentially.
+    #[default]
+    Thread,
+    /// Each point is a workgroup or a cache tile, whose threads or lanes run the nested operations.
+    /// Their arrays stay in local memory.
+    Group,
+    /// The map and the one operation inside it are shared out as one flat index space.
+    Flat,
+    /// The map is around a fold, and blocks of points share what the fold reads.
+    Tiled,
+    /// The array need not be stored whole. It is computed in rows or tiles, along with the maps that
+    /// follow and read it.
+    Local,
+}
+
+impl Schedule {
+    /// Every schedule.
+    pub const ALL: &[Self] = &[Self::Thread, Self::Group, Self::Flat, Self::Tiled, Self::Local];
+
+    /// The name in printed code.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Thread => "thread",
+            Self::Group => "group",
+            Self::Flat => "flat",
+            Self::Tiled => "tiled",
+            Self::Local => "local",
+        }
+    }
+}
+
+/// A size at which one version of some code gives way to another. It may be tuned.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Threshold {
+    /// Thresholds of one name are one threshold, and have one default.
+    pub name: String,
+    /// Its value unless it is set, and always in the interpreter.
+    pub default: i64,
+}
+
 impl SegKind {
     /// The monoids that the operation folds with.
     pub fn monoids(&self) -> &[Monoid] {
@@ -62,14 +107,14 @@ impl SegKind {
             Self::RedSegments { monoid, .. }
             | Self::Scan { monoid, .. }
             | Self::Hist(Scatter { conflict: Conflict::Combine(monoid), .. }) => std::slice::from_ref(monoid),
-            Self::Map | Self::Filter | Self::Hist(_) => &[],
+            Self::Map(_) | Self::Filter | Self::Hist(_) => &[],
         }
     }
 
     /// The operation's name in printed code.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Map => "seg_map",
+            Self::Map(_) => "seg_map",
             Self::Red(_) => "seg_red",
             Self::RedSegments { .. } => "seg_red_segments",
             Self::Scan { .. } => "seg_scan",

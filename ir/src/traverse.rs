@@ -53,7 +53,7 @@ macro_rules! traversal {
         impl SegKind {
             fn $name<'a>(&'a $($mut)? self, f: &mut impl FnMut($part<'a>)) {
                 match self {
-                    Self::Map | Self::Filter => {}
+                    Self::Map(_) | Self::Filter => {}
                     Self::Red(monoids) => monoids.$iter().for_each(|monoid| monoid.$name(f)),
                     Self::RedSegments { offsets, count, monoid } => {
                         f($part::Array(offsets));
@@ -126,6 +126,7 @@ macro_rules! traversal {
                     Self::While { init, test, step } => {
                         atoms(init).chain([$part::Body(test), $part::Body(step)]).for_each(f);
                     }
+                    Self::CmpSizeLe { threshold: _, value } => f($part::Atom(value)),
                     Self::Check(Check { holds, fault: _, values }) => {
                         f($part::Atom(holds));
                         atoms(values).for_each(f);

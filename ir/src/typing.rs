@@ -55,6 +55,7 @@ pub(crate) fn result_types(op: &Op, vars: &Vars, functions: &[Function]) -> Vec<
             let shape = array.shape().iter().map(|&size| Atom::size(size as i64)).collect();
             given([Type { prim: array.prim(), shape }])
         }
+        Op::CmpSizeLe { .. } => given([Type::scalar(Prim::Bool)]),
         Op::Unspecified(ty) => given([ty.clone()]),
         Op::Index { array, indices } => given([vars[*array].element(indices.len())]),
         Op::Reshape { array, shape } => given([Type { prim: vars.prim(*array), shape: shape.clone() }]),
@@ -74,7 +75,7 @@ pub(crate) fn result_types(op: &Op, vars: &Vars, functions: &[Function]) -> Vec<
         Op::Filter { inputs, .. } => filtered(inputs.iter().map(|&input| vars[input].element(1))),
         Op::Scatter { target, .. } => given(target.dests.iter().map(|&dest| vars[dest].clone())),
         Op::Seg(SegOp { space, elements, kind, .. }) => match kind {
-            SegKind::Map => given(arrays(elements, space)),
+            SegKind::Map(_) => given(arrays(elements, space)),
             SegKind::Red(monoids) => {
                 let (folded, stored) = elements.split_at(monoids.iter().map(|m| m.neutral.len()).sum());
                 given(folded.iter().cloned().chain(arrays(stored, space)))

@@ -95,7 +95,13 @@ impl Checker<'_> {
             | Op::Call { .. }
             | Op::Check(_)
             | Op::Print { .. } => {}
-            Op::Seg(_) | Op::Copy(_) | Op::Lend(_) | Op::Own(_) | Op::Adopt(_) | Op::Free(_) => {
+            Op::Seg(_)
+            | Op::CmpSizeLe { .. }
+            | Op::Copy(_)
+            | Op::Lend(_)
+            | Op::Own(_)
+            | Op::Adopt(_)
+            | Op::Free(_) => {
                 unreachable!("the source stage has no such operation")
             }
         }

@@ -69,7 +69,7 @@ impl<'a> Backend<'a> for Cpu {
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
         let nest = Nest::new(self, cx, op, results);
         match &op.kind {
-            SegKind::Map => nest.map(),
+            SegKind::Map(_) => nest.map(),
             SegKind::Red(monoids) => nest.reduce(monoids),
             SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
             SegKind::Scan { monoid, kind, after, .. } => nest.scan(monoid, *kind, after),

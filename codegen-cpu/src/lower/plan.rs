@@ -28,8 +28,11 @@ pub(super) fn for_each_body<'o>(op: &'o SegOp, mut f: impl FnMut(&'o Body)) {
     f(&op.body);
     match &op.kind {
         SegKind::Scan { after, .. } => f(after),
-        SegKind::Map | SegKind::Red(_) | SegKind::RedSegments { .. } | SegKind::Filter | SegKind::Hist(_) => {
-        }
+        SegKind::Map(_)
+        | SegKind::Red(_)
+        | SegKind::RedSegments { .. }
+        | SegKind::Filter
+        | SegKind::Hist(_) => {}
     }
     op.kind.monoids().iter().for_each(|monoid| f(&monoid.combine));
 }

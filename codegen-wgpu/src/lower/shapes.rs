@@ -41,7 +41,7 @@ pub(super) fn rows<'p>(vars: &Vars, map: &'p SegOp) -> Option<Rows<'p>> {
         .for_each(|later| later.for_each_use(vars, &mut |var| reads_rows |= stmt.results.contains(&var)));
     let gives_rows = map.body.results.iter().copied().eq(stmt.results.iter().map(|&result| result.into()));
     let others: Vec<_> = before.iter().chain(after).collect();
-    let fits = matches!(inner.kind, SegKind::Map) && gives_rows && !stmt.results.is_empty() && !reads_rows;
+    let fits = matches!(inner.kind, SegKind::Map(_)) && gives_rows && !stmt.results.is_empty() && !reads_rows;
     (fits && is_light(others.iter().copied())).then_some(Rows { others, inner })
 }
 

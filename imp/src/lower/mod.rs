@@ -21,7 +21,8 @@ pub use self::operand::{Array, Operand};
 pub use self::segmented::{Range, Segmented, lent, operands, scalars};
 use self::storage::LoopSpares;
 use crate::{
-    Builder, Callee, Contents, Expr, ForeignFunction, Function, Instr, Program, Site, Slot, Type, math,
+    Builder, Callee, Contents, Expr, ForeignFunction, Function, Instr, Program, Site, SizeClass, Slot, Type,
+    math,
 };
 
 /// What differs between targets.
@@ -216,6 +217,10 @@ impl<'a> Lowering<'a, '_> {
             Op::Lend(source) => self.operand(*source).lent(),
             Op::Own(source) => self.own(results[0], array(source)).into(),
             Op::Adopt(param) => Array { tenure: operand::WRITABLE, ..array(param) }.into(),
+            Op::CmpSizeLe { threshold, value } => {
+                let size = b.named_size(&threshold.name, SizeClass::Threshold, Some(threshold.default));
+                b.cmp_size_le(size, self.operand(*value).scalar()).into()
+            }
             Op::Seg(op) => return self.backend.segmented(self, op, results),
             Op::If { .. } | Op::For { .. } | Op::While { .. } => {
                 return self.control(op, &vec![None; results.len()], &|body| self.statements(&body.stmts));

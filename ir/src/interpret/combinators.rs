@@ -66,7 +66,7 @@ impl Machine<'_, '_> {
     fn segmented(&mut self, SegOp { space, elements, body, kind }: &SegOp) -> Outcome<Vec<Val>> {
         let elements = self.computed(space, elements, body)?;
         match kind {
-            SegKind::Map => self.reduce(&elements, &[]),
+            SegKind::Map(_) => self.reduce(&elements, &[]),
             SegKind::Red(monoids) => self.reduce(&elements, monoids),
             SegKind::RedSegments { offsets, count, monoid } => {
                 self.reduce_segments(&elements, offsets, *count, monoid)

@@ -51,6 +51,7 @@ impl<'p, 'o> Machine<'p, 'o> {
             Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) => {
                 Val::Array(self.array(array))
             }
+            Op::CmpSizeLe { threshold, value } => Val::Scalar((threshold.default <= self.int(value)).into()),
             Op::Free(_) => return Ok(()),
             Op::Check(check) => return self.check(check),
             Op::Print { template, values } => {

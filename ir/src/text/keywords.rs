@@ -68,6 +68,7 @@ impl Op {
             Self::Filter { .. } => "filter",
             Self::Scatter { .. } => "scatter",
             Self::Seg(seg) => seg.kind.name(),
+            Self::CmpSizeLe { .. } => "cmp_size_le",
             Self::If { .. } => "if",
             Self::For { .. } => "for",
             Self::While { .. } => "while",

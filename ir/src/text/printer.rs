@@ -8,7 +8,7 @@ use super::keywords::{direction_word, inclusion_word, linkage_word};
 use super::{Names, VERSION, literal};
 use crate::{
     ArrayValue, Atom, Body, Check, Conflict, Fault, Function, Linkage, MAX_NESTING, Map, Monoid, Op, Program,
-    ScalarOp, ScanKind, Scatter, SegKind, SegOp, Span, Stmt, Type, VarId,
+    ScalarOp, ScanKind, Scatter, Schedule, SegKind, SegOp, Span, Stmt, Threshold, Type, VarId,
 };
 
 /// How [`print()`] lays a program out.
@@ -144,6 +144,16 @@ impl<'a> Printer<'a> {
                 };
                 words!(self, name, self.atom(*holds), "else", fault)
             }
+            Op::CmpSizeLe { threshold: Threshold { name: size, default }, value } => {
+                words!(
+                    self,
+                    name,
+                    self.function_name(size),
+                    "default",
+                    default.to_string(),
+                    self.atom(*value)
+                )
+            }
             Op::Print { template, values } => words!(self, name, self.message(template, values)),
             Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) | Op::Free(array) => {
                 words!(self, name, self.atom(*array))
@@ -190,7 +200,10 @@ impl<'a> Printer<'a> {
 
     fn seg(&self, name: Doc<'a>, SegOp { space, elements, body, kind }: &SegOp) -> Doc<'a> {
         let rest = match kind {
-            SegKind::Map | SegKind::Filter => self.arena.nil(),
+            SegKind::Map(Schedule::Thread) | SegKind::Filter => self.arena.nil(),
+            SegKind::Map(schedule) => {
+                return self.map(words!(self, name, schedule.name()), space, elements, body);
+            }
             SegKind::Red(monoids) => self.words(monoids.iter().map(|monoid| self.monoid(monoid))),
             SegKind::RedSegments { offsets, count, monoid } => {
                 words!(self, self.segments(*offsets, *count), self.monoid(monoid))

@@ -114,6 +114,7 @@ impl Operands<'_> {
                 self.is(*holds, Kind::TEST)?;
                 self.scalars(values)
             }
+            Op::CmpSizeLe { threshold: _, value } => self.is(*value, Kind::SIZE),
             Op::Print { .. } => Ok(()),
             Op::Copy(array) | Op::Lend(array) | Op::Own(array) | Op::Adopt(array) | Op::Free(array) => {
                 self.element(*array, 1).map(drop)
@@ -123,7 +124,7 @@ impl Operands<'_> {
 
     fn seg(&self, SegOp { space, elements, body, kind }: &SegOp) -> Verdict {
         self.map(space, elements, body)?;
-        if !matches!(kind, SegKind::Map | SegKind::Hist(_)) {
+        if !matches!(kind, SegKind::Map(_) | SegKind::Hist(_)) {
             same_count("axes", space.len(), 1)?;
         }
         let given: Vec<_> = elements.iter().map(Kind::from).collect();
@@ -133,7 +134,7 @@ impl Operands<'_> {
             self.monoid(monoid, folded)
         };
         match kind {
-            SegKind::Map => Ok(()),
+            SegKind::Map(_) => Ok(()),
             SegKind::Red(monoids) => monoids.iter().try_for_each(fold),
             SegKind::RedSegments { offsets, count, monoid } => {
                 self.segments(*offsets, *count)?;

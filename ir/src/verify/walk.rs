@@ -181,7 +181,7 @@ fn belongs_to(op: &Op, stage: Stage) -> bool {
         | Op::Scan { .. }
         | Op::Filter { .. }
         | Op::Scatter { .. } => stage < Stage::Segmented,
-        Op::Seg(_) => stage >= Stage::Segmented,
+        Op::Seg(_) | Op::CmpSizeLe { .. } => stage >= Stage::Segmented,
         Op::Copy(_) | Op::Lend(_) | Op::Own(_) | Op::Adopt(_) | Op::Free(_) => stage == Stage::Memory,
         Op::Scalar(..)
         | Op::Constant(_)

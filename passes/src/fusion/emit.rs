@@ -6,7 +6,7 @@
 
 use std::{mem, vec};
 
-use kenaz_ir::{Atom, Body, Builder, Op, ScalarOp, SegKind, SegOp, Stmt, Substitution, VarId};
+use kenaz_ir::{Atom, Body, Builder, Op, ScalarOp, Schedule, SegKind, SegOp, Stmt, Substitution, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::extract::Plan;
@@ -291,7 +291,14 @@ impl<'a> Emitter<'a> {
             vec![emitter.evaluate(producer, &[&outer, inner].concat())[slot]]
         });
         self.builder.span = span;
-        self.builder.value(Op::Seg(SegOp { space, elements: vec![element], body, kind: SegKind::Map })).into()
+        self.builder
+            .value(Op::Seg(SegOp {
+                space,
+                elements: vec![element],
+                body,
+                kind: SegKind::Map(Schedule::Thread),
+            }))
+            .into()
     }
 
     /// Uses `value` for `read` from here on. A row takes on the sizes that `read` has by name.

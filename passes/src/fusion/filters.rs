@@ -13,7 +13,8 @@
 use std::mem;
 
 use kenaz_ir::{
-    Atom, Body, Builder, Monoid, Op, Prim, Scalar, ScalarOp, SegKind, SegOp, Stmt, Type, VarId, Vars,
+    Atom, Body, Builder, Monoid, Op, Prim, Scalar, ScalarOp, Schedule, SegKind, SegOp, Stmt, Type, VarId,
+    Vars,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -86,11 +87,11 @@ fn can_mask(
         // have to be made up.
         let mut is_loop = |op: &Op| matches!(op, Op::For { .. } | Op::While { .. });
         let makes_up_rows =
-            matches!(kind, SegKind::Map | SegKind::Red(_)) && elements.iter().any(Type::is_array);
+            matches!(kind, SegKind::Map(_) | SegKind::Red(_)) && elements.iter().any(Type::is_array);
         if makes_up_rows || body.stmts.iter().any(|stmt| stmt.op.any(&mut is_loop)) {
             return Err(Refusal::Costlier);
         }
-        if matches!(kind, SegKind::Map) {
+        if matches!(kind, SegKind::Map(_)) {
             compacted.extend(&stmt.results);
         }
         passed_on += reads;
@@ -101,7 +102,7 @@ fn can_mask(
 /// Makes a filter give all of its elements, and gives the array that says which it kept.
 fn into_map(vars: &mut Vars, filter: &mut Stmt) -> VarId {
     let Op::Seg(seg) = &mut filter.op else { panic!("a filter is a segmented operation") };
-    seg.kind = SegKind::Map;
+    seg.kind = SegKind::Map(Schedule::Thread);
     filter.results[0] = vars.declare(Type::scalar(Prim::Bool).array(&seg.space));
     filter.results.iter().for_each(|&array| vars[array].shape[0] = seg.space[0]);
     filter.results[0]
@@ -119,7 +120,7 @@ fn mask(builder: &mut Builder, follower: &mut Stmt, keep: VarId) {
         SegKind::Red(monoids) => monoids.iter().flat_map(|monoid| monoid.neutral.clone()).collect(),
         SegKind::Hist(_) => vec![Atom::size(-1)],
         SegKind::Filter => vec![Scalar::from(false).into()],
-        SegKind::Map => {
+        SegKind::Map(_) => {
             follower.results.iter().for_each(|&array| builder.vars[array].shape[0] = extent);
             Vec::new()
         }

@@ -33,7 +33,7 @@ pub(super) fn read_through_rows(builder: &mut Builder, body: &mut Body) {
 /// be lost if the rows were empty.
 fn only_picks_rows(map: &SegOp) -> bool {
     let Some(first) = map.elements.first() else { return false };
-    matches!(map.kind, SegKind::Map)
+    matches!(map.kind, SegKind::Map(_))
         && first.is_array()
         && map.elements.iter().all(|element| element.shape == first.shape)
         && map.body.stmts.iter().all(|stmt| matches!(stmt.op, Op::Scalar(..) | Op::Index { .. }))

@@ -4,7 +4,8 @@
 use std::mem;
 
 use kenaz_ir::{
-    Atom, Body, Builder, Conflict, Map, Monoid, Op, ScalarOp, ScanKind, Scatter, SegKind, SegOp, Type, VarId,
+    Atom, Body, Builder, Conflict, Map, Monoid, Op, ScalarOp, ScanKind, Scatter, Schedule, SegKind, SegOp,
+    Type, VarId,
 };
 
 /// Rewrites the combinators of `body` at any depth. Their results keep their names and types.
@@ -19,7 +20,9 @@ pub(super) fn segment(builder: &mut Builder, body: &mut Body) {
 
 fn segmented(builder: &mut Builder, op: Op) -> Op {
     Op::Seg(match op {
-        Op::Map(Map { space, elements, body }) => SegOp { space, elements, body, kind: SegKind::Map },
+        Op::Map(Map { space, elements, body }) => {
+            SegOp { space, elements, body, kind: SegKind::Map(Schedule::Thread) }
+        }
         Op::Reduce { inputs, monoid } => {
             let elements = parts(builder, &monoid);
             SegOp { elements, ..reading(builder, &inputs, SegKind::Red(vec![monoid])) }

@@ -129,7 +129,7 @@ impl Placer<'_> {
         self.nested(&mut op.body, &[], Results::MayBeLent);
         // An operator's results replace its operands, so they must not be views of them.
         let monoids = match &mut op.kind {
-            SegKind::Map | SegKind::Filter => &mut [],
+            SegKind::Map(_) | SegKind::Filter => &mut [],
             SegKind::Red(monoids) => monoids.as_mut_slice(),
             SegKind::RedSegments { monoid, .. } => std::slice::from_mut(monoid),
             SegKind::Scan { monoid, after, .. } => {

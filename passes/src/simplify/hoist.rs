@@ -155,7 +155,7 @@ impl Simplifier {
         match &stmt.op {
             Op::Index { .. } => self.builder.vars[stmt.results[0]].is_array(),
             Op::Reshape { .. } | Op::Unspecified(_) | Op::Update { .. } | Op::UpdateSlice { .. } => true,
-            Op::Map(Map { body, .. }) | Op::Seg(SegOp { body, kind: SegKind::Map, .. }) => {
+            Op::Map(Map { body, .. }) | Op::Seg(SegOp { body, kind: SegKind::Map(_), .. }) => {
                 let mut size = 0;
                 body.for_each_stmt(&mut |stmt| {
                     size += match &stmt.op {

@@ -1,6 +1,6 @@
 //! Maps, segmented operations, and the monoids of folds.
 
-use kenaz_ir::{Atom, Body, Conflict, Map, Monoid, Op, Prim, Scatter, SegKind, SegOp, Stmt, Type};
+use kenaz_ir::{Atom, Body, Conflict, Map, Monoid, Op, Prim, Scatter, Schedule, SegKind, SegOp, Stmt, Type};
 use rustc_hash::FxHashMap;
 
 use super::walk::{Scope, Simplifier, may_fail};
@@ -15,16 +15,21 @@ impl Simplifier {
     }
 
     pub(super) fn seg(&mut self, SegOp { space, elements, body, kind }: &SegOp) -> Vec<Atom> {
-        if matches!(kind, SegKind::Map) {
-            let seg =
-                |Map { space, elements, body }| Op::Seg(SegOp { space, elements, body, kind: SegKind::Map });
+        if let SegKind::Map(schedule) = *kind {
+            let rank = space.len();
+            let seg = |Map { space, elements, body }| {
+                // The points of a collapsed nest are those that its groups, or its flat space, shared out.
+                let is_spent = space.len() > rank && matches!(schedule, Schedule::Group | Schedule::Flat);
+                let kind = SegKind::Map(if is_spent { Schedule::Thread } else { schedule });
+                Op::Seg(SegOp { space, elements, body, kind })
+            };
             return self.stored(space, elements, body, seg);
         }
         let space = self.atoms(space);
         let body = self.over(&space, body);
         let mut kind = kind.clone();
         match &mut kind {
-            SegKind::Map | SegKind::Filter => {}
+            SegKind::Map(_) | SegKind::Filter => {}
             SegKind::Red(monoids) => monoids.iter_mut().for_each(|monoid| self.renew_monoid(monoid)),
             SegKind::RedSegments { offsets, count, monoid } => {
                 (*offsets, *count) = (self.array(*offsets), self.atom(*count));
@@ -69,7 +74,13 @@ impl Simplifier {
     }
 
     /// A map of either stage, which `wrap` makes an operation.
-    fn stored(&mut self, space: &[Atom], elements: &[Type], body: &Body, wrap: fn(Map) -> Op) -> Vec<Atom> {
+    fn stored(
+        &mut self,
+        space: &[Atom],
+        elements: &[Type],
+        body: &Body,
+        wrap: impl FnOnce(Map) -> Op,
+    ) -> Vec<Atom> {
         let space = self.atoms(space);
         let body = self.over(&space, body);
         let space = space.into_iter().map(|extent| self.facts.canonical(extent)).collect();
@@ -163,7 +174,7 @@ impl Simplifier {
         combine.for_each_stmt(&mut |stmt| {
             is_plain &= match &stmt.op {
                 Scalar(..) | Index { .. } | Reshape { .. } | If { .. } | Map(_) => true,
-                Seg(seg) => matches!(seg.kind, SegKind::Map),
+                Seg(seg) => matches!(seg.kind, SegKind::Map(_)),
                 _ => false,
             }
         });
@@ -189,7 +200,7 @@ impl Simplifier {
 /// If all results of a body come from a map that ends it: the element of each, and that map's body.
 fn inner_map(body: &Body) -> Option<(Vec<Atom>, &Body)> {
     let Stmt { results: arrays, op, .. } = body.stmts.last().filter(|_| !body.results.is_empty())?;
-    let (Op::Map(Map { body: inner, .. }) | Op::Seg(SegOp { body: inner, kind: SegKind::Map, .. })) = op
+    let (Op::Map(Map { body: inner, .. }) | Op::Seg(SegOp { body: inner, kind: SegKind::Map(_), .. })) = op
     else {
         return None;
     };

@@ -3,8 +3,8 @@
 use std::mem::{Discriminant, discriminant};
 
 use kenaz_ir::{
-    ArrayValue, Atom, Body, Conflict, Function, FunctionId, Op, Part, ScalarOp, ScanKind, Scatter, SegKind,
-    Type, VarId, Vars,
+    ArrayValue, Atom, Body, Conflict, Function, FunctionId, Op, Part, ScalarOp, ScanKind, Scatter, Schedule,
+    SegKind, Threshold, Type, VarId, Vars,
 };
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,8 @@ pub(super) enum Token {
     Scan(ScanKind),
     Conflict(Discriminant<Conflict>),
     Call(FunctionId),
+    Threshold(Box<Threshold>),
+    Schedule(Schedule),
     Constant(Box<ArrayValue>),
     End,
 }
@@ -65,13 +67,15 @@ impl Writer<'_> {
             Op::Unspecified(Type { prim, .. }) => self.key.push(Token::Scalar(ScalarOp::Cast(*prim))),
             Op::Scan { kind, .. } => self.key.push(Token::Scan(*kind)),
             Op::Scatter { target, .. } => self.scatter(target),
+            Op::CmpSizeLe { threshold, .. } => self.key.push(Token::Threshold(Box::new(threshold.clone()))),
             Op::Call { function, .. } => self.key.push(Token::Call(*function)),
             Op::Seg(seg) => {
                 self.key.push(Token::Seg(discriminant(&seg.kind)));
                 match &seg.kind {
                     SegKind::Scan { kind, .. } => self.key.push(Token::Scan(*kind)),
                     SegKind::Hist(target) => self.scatter(target),
-                    SegKind::Map | SegKind::Red(_) | SegKind::RedSegments { .. } | SegKind::Filter => {}
+                    SegKind::Map(schedule) => self.key.push(Token::Schedule(*schedule)),
+                    SegKind::Red(_) | SegKind::RedSegments { .. } | SegKind::Filter => {}
                 }
             }
             // If a check fails, the earlier operation reports it, so its words do not matter.

@@ -6,7 +6,7 @@ use super::{Parsed, Parser};
 use crate::text::keywords::{direction_word, inclusion_word};
 use crate::{
     Atom, Body, Check, Conflict, Direction, Fault, Inclusion, Map, Monoid, Op, Prim, ScalarOp, ScanKind,
-    Scatter, SegKind, SegOp, Type, VarId,
+    Scatter, Schedule, SegKind, SegOp, Threshold, Type, VarId,
 };
 
 const INDEX: Type = Type::scalar(Prim::I64);
@@ -20,7 +20,7 @@ impl Parser<'_> {
             "reduce_segments" => self.reduce_segments(),
             "scan" => self.scan(),
             "scatter" => self.scatter(),
-            "seg_map" => self.seg(|_, _| Ok(SegKind::Map)),
+            "seg_map" => self.seg_map(),
             "seg_filter" => self.seg(|_, _| Ok(SegKind::Filter)),
             "seg_red" => self.seg(Self::seg_red),
             "seg_red_segments" => self.seg(Self::seg_red_segments),
@@ -66,6 +66,11 @@ impl Parser<'_> {
                 fault: self.after("else")?.fault()?,
                 values: self.shown()?,
             }),
+            "cmp_size_le" => {
+                let name = self.function_name()?;
+                let default = self.after("default")?.tokens.natural("a size")?;
+                Op::CmpSizeLe { threshold: Threshold { name, default }, value: self.atom()? }
+            }
             "print" => Op::Print { template: self.tokens.string()?, values: self.shown()? },
             "copy" => Op::Copy(self.variable()?),
             "lend" => Op::Lend(self.variable()?),
@@ -118,6 +123,12 @@ impl Parser<'_> {
     fn seg(&mut self, kind: fn(&mut Self, &[Type]) -> Parsed<SegKind>) -> Parsed<Op> {
         let Map { space, elements, body } = self.map()?;
         kind(self, &elements).map(|kind| Op::Seg(SegOp { space, elements, body, kind }))
+    }
+
+    fn seg_map(&mut self) -> Parsed<Op> {
+        let schedule = Schedule::ALL.iter().copied().find(|schedule| self.tokens.eat(schedule.name()));
+        let Map { space, elements, body } = self.map()?;
+        Ok(Op::Seg(SegOp { space, elements, body, kind: SegKind::Map(schedule.unwrap_or_default()) }))
     }
 
     fn seg_red(&mut self, _: &[Type]) -> Parsed<SegKind> {

@@ -146,7 +146,7 @@ impl Summaries {
     fn outline(&self, vars: &Vars, stmt: &Stmt, options: &FusionOptions) -> Summary {
         let is_produced = |array| self.definer(array).is_some_and(|definer| self[definer].role.is_producer());
         let (role, space) = match &stmt.op {
-            Op::Seg(SegOp { kind: SegKind::Map, space, .. }) => (Role::Map, space.clone()),
+            Op::Seg(SegOp { kind: SegKind::Map(_), space, .. }) => (Role::Map, space.clone()),
             Op::Seg(SegOp { kind: SegKind::Red(_), space, .. }) => (Role::Reduction, space.clone()),
             Op::Seg(SegOp { kind: SegKind::Scan { .. }, space, .. }) => (Role::Scan, space.clone()),
             Op::Seg(SegOp { space, .. }) => (Role::OtherKernel, space.clone()),

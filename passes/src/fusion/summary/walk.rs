@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
             // Fusion inside the reader can remove the rows that maps make, but no others.
             if !matches!(
                 stmt.op,
-                Op::Seg(SegOp { kind: SegKind::Map, .. }) | Op::Index { .. } | Op::Reshape { .. }
+                Op::Seg(SegOp { kind: SegKind::Map(_), .. }) | Op::Index { .. } | Op::Reshape { .. }
             ) {
                 let rows = stmt.results.iter().filter(|&&row| seg.body.results.contains(&row.into()));
                 let shapes = rows.map(|&row| &self.vars[row].shape).filter(|shape| !shape.is_empty());

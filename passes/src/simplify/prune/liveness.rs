@@ -234,7 +234,7 @@ impl<'p> Graph<'p> {
         let mut receivers = results;
         let mut first = 0;
         match kind {
-            SegKind::Map => {}
+            SegKind::Map(_) => {}
             SegKind::Red(monoids) => {
                 let mut rest = results;
                 for monoid in monoids {

@@ -14,7 +14,8 @@ mod liveness;
 use std::mem;
 
 use kenaz_ir::{
-    Body, Conflict, Function, FunctionId, Map, Monoid, Op, Program, Scatter, SegKind, SegOp, Stmt, VarId,
+    Body, Conflict, Function, FunctionId, Map, Monoid, Op, Program, Scatter, Schedule, SegKind, SegOp, Stmt,
+    VarId,
 };
 use liveness::Liveness;
 
@@ -115,7 +116,7 @@ impl Sweep {
         self.retain(elements, first, receivers);
         self.retain(&mut body.results, first, receivers);
         match kind {
-            SegKind::Map | SegKind::Filter => {}
+            SegKind::Map(_) | SegKind::Filter => {}
             SegKind::Red(monoids) => {
                 let mut rest = results;
                 monoids.retain_mut(|monoid| {
@@ -125,7 +126,7 @@ impl Sweep {
                     !monoid.neutral.is_empty()
                 });
                 if monoids.is_empty() {
-                    *kind = SegKind::Map;
+                    *kind = SegKind::Map(Schedule::Thread);
                 }
             }
             SegKind::RedSegments { monoid, .. } => self.monoid(monoid, results),
