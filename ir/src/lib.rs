@@ -5,8 +5,10 @@
 //! regular arrays of one scalar type; tuples exist only as several results of one statement.
 
 mod builder;
+mod dependence;
 mod failure;
 pub mod interpret;
+pub mod invariance;
 mod op;
 mod perfect_nest;
 mod program;

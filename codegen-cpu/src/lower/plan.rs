@@ -135,13 +135,13 @@ fn is_total(vars: &Vars, operator: &Body) -> bool {
 /// across them.
 fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
     let lane = *op.body.params.last().expect("a space has an axis");
-    let varying = dependents(vars, &op.body, lane);
+    let varying = op.body.dependents(vars, &[lane]);
     let varies = |atom: &Atom| atom.as_var().is_some_and(|var| varying.contains(&var));
     let mut better = false;
     op.body.for_each_stmt(&mut |stmt| {
         let Op::Seg(inner) = &stmt.op else { return };
         better |= inner.space.iter().any(varies);
-        let moving = dependents(vars, &inner.body, inner.body.params[0]);
+        let moving = inner.body.dependents(vars, &inner.body.params[..1]);
         inner.body.for_each_stmt(&mut |stmt| {
             let Op::Index { array, indices } = &stmt.op else { return };
             let (last, outer) = indices.split_last().expect("a read has an index");
@@ -151,19 +151,6 @@ fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
         });
     });
     better
-}
-
-/// `source`, and the variables in `body` whose values may depend on it.
-fn dependents(vars: &Vars, body: &Body, source: VarId) -> FxHashSet<VarId> {
-    let mut found = FxHashSet::from_iter([source]);
-    body.for_each_stmt(&mut |stmt| {
-        let mut depends = false;
-        stmt.for_each_use(vars, &mut |var| depends |= found.contains(&var));
-        if depends {
-            found.extend(&stmt.results);
-        }
-    });
-    found
 }
 
 /// How the body of an operation with several axes reads along the last two.
@@ -178,7 +165,7 @@ pub(super) struct Reads {
 pub(super) fn reads(vars: &Vars, op: &SegOp) -> Reads {
     let mut reads = Reads::default();
     let [.., row, column] = op.body.params[..] else { return reads };
-    let (by_row, by_column) = (dependents(vars, &op.body, row), dependents(vars, &op.body, column));
+    let [by_row, by_column] = [row, column].map(|index| op.body.dependents(vars, &[index]));
     let within = |set: &FxHashSet<VarId>, atom: &Atom| atom.as_var().is_some_and(|var| set.contains(&var));
     for stmt in &op.body.stmts {
         let Op::Index { array, indices } = &stmt.op else { continue };

@@ -71,8 +71,7 @@ pub(super) fn row_fold<'p>(vars: &Vars, map: &'p SegOp) -> Option<RowFold<'p>> {
 
 fn reads_along(vars: &Vars, map: &SegOp, fold: &SegOp) -> bool {
     let last_axis = &map.body.params[map.body.params.len() - 1..];
-    let [by_segment, by_element] =
-        [last_axis, &fold.body.params].map(|from| dependents(vars, &map.body, from));
+    let [by_segment, by_element] = [last_axis, &fold.body.params].map(|from| map.body.dependents(vars, from));
     let depends = |set: &FxHashSet<VarId>, atom: Atom| atom.as_var().is_some_and(|var| set.contains(&var));
     let mut balance = 0;
     fold.body.for_each_stmt(&mut |stmt| {
@@ -84,21 +83,6 @@ fn reads_along(vars: &Vars, map: &SegOp, fold: &SegOp) -> bool {
         }
     });
     balance > 0
-}
-
-/// The variables of `body` that are computed from `roots` by operations without bodies.
-fn dependents(vars: &Vars, body: &Body, roots: &[VarId]) -> FxHashSet<VarId> {
-    let mut found: FxHashSet<_> = roots.iter().copied().collect();
-    body.for_each_stmt(&mut |stmt| {
-        let mut depends = false;
-        if matches!(stmt.op, Op::Scalar(..) | Op::Index { .. }) {
-            stmt.for_each_use(vars, &mut |var| depends |= found.contains(&var));
-        }
-        if depends {
-            found.extend(&stmt.results);
-        }
-    });
-    found
 }
 
 /// The one segmented operation among a body's own statements, and those before and after it.
