@@ -9,7 +9,7 @@ mod lower;
 mod target;
 mod vectorise;
 
-pub use c::{c_flags, emit_c};
+pub use c::{c_flags, emit_c, list_c};
 pub use lower::lower;
 pub use target::{CpuTarget, Isa};
 pub use vectorise::vectorise;

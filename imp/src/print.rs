@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use kenaz_ir::text::Listing;
 use kenaz_ir::{ScalarOp, Span};
 
 use crate::{
@@ -9,70 +10,87 @@ use crate::{
     SiteId, Space, Stmt, StoreHint, Type, Var, VectorOp,
 };
 
-impl Display for Program<'_> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        for (position, array) in self.constants.iter().enumerate() {
-            writeln!(f, "data{position}: {:?}{}", array.shape(), array.prim())?;
-        }
-        for (position, size) in self.sizes.iter().enumerate() {
-            let default = size.default.map(|value| format!(" = {value}")).unwrap_or_default();
-            writeln!(f, "size{position}: {} {:?}{default}", size.class, size.name)?;
-        }
-        for (position, function) in self.functions.iter().enumerate() {
-            let gap = if position == 0 { "" } else { "\n" };
-            writeln!(f, "{gap}fn {}({}) {{", function.name, declared(function.params))?;
-            Printer { program: self, f, depth: 0 }.block(function.body)?;
-            writeln!(f, "  return ({})\n}}", list(function.results))?;
-        }
-        Ok(())
+impl Program<'_> {
+    /// The text that [`Display`] gives, with the source position of each line.
+    pub fn listing(&self) -> Listing {
+        Printer::list(self, false)
     }
 }
 
-struct Printer<'p, 'f> {
+impl Display for Program<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        Printer::list(self, f.alternate()).fmt(f)
+    }
+}
+
+struct Printer<'p> {
     program: &'p Program<'p>,
-    f: &'p mut Formatter<'f>,
+    shows_spans: bool,
+    out: Listing,
     depth: usize,
 }
 
-impl Printer<'_, '_> {
-    fn block(&mut self, block: Block) -> fmt::Result {
-        self.depth += 1;
-        for stmt in block {
-            self.stmt(stmt)?;
+impl<'p> Printer<'p> {
+    fn list(program: &'p Program<'p>, shows_spans: bool) -> Listing {
+        let mut printer = Self { program, shows_spans, out: Listing::default(), depth: 0 };
+        for (position, array) in program.constants.iter().enumerate() {
+            printer.line(Span::UNKNOWN, format_args!("data{position}: {:?}{}", array.shape(), array.prim()));
         }
-        self.depth -= 1;
-        Ok(())
+        for (position, size) in program.sizes.iter().enumerate() {
+            let default = size.default.map(|value| format!(" = {value}")).unwrap_or_default();
+            printer
+                .line(Span::UNKNOWN, format_args!("size{position}: {} {:?}{default}", size.class, size.name));
+        }
+        for (position, function) in program.functions.iter().enumerate() {
+            let gap = if position == 0 { "" } else { "\n" };
+            printer.line(
+                Span::UNKNOWN,
+                format_args!("{gap}fn {}({}) {{", function.name, declared(function.params)),
+            );
+            printer.block(function.body);
+            printer.line(Span::UNKNOWN, format_args!("  return ({})\n}}", list(function.results)));
+        }
+        printer.out
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> fmt::Result {
-        let heading = self.heading(stmt.instr);
-        if self.f.alternate() && stmt.span != Span::UNKNOWN {
-            self.line(format_args!("{heading}  // {}", stmt.span))?;
+    fn block(&mut self, block: Block) {
+        self.depth += 1;
+        block.iter().for_each(|stmt| self.stmt(stmt));
+        self.depth -= 1;
+    }
+
+    fn stmt(&mut self, &Stmt { instr, span }: &Stmt) {
+        let (heading, first_line) = (self.heading(instr), self.out.line_count());
+        if self.shows_spans && span != Span::UNKNOWN {
+            self.line(span, format_args!("{heading}  // {span}"));
         } else {
-            self.line(heading)?;
+            self.line(span, heading);
         }
-        match stmt.instr {
+        match instr {
             Instr::If { yes: body, no: [], .. }
             | Instr::For { body, .. }
             | Instr::Lanes { body, .. }
             | Instr::EachLane(body)
-            | Instr::InTurn(body) => self.block(body)?,
+            | Instr::InTurn(body) => self.block(body),
             Instr::Launch { kernel, .. } | Instr::Device(&DeviceOp::Dispatch { kernel, .. }) => {
-                self.block(kernel.body)?
+                self.block(kernel.body)
             }
             Instr::If { yes, no, .. } => {
-                self.block(yes)?;
-                self.line("} else {")?;
-                self.block(no)?;
+                self.block(yes);
+                self.line(span, "} else {");
+                self.block(no);
             }
             Instr::While { head, test, body, .. } => {
-                self.block(head)?;
-                self.line(format_args!("}} while {test} {{"))?;
-                self.block(body)?;
+                self.block(head);
+                self.line(span, format_args!("}} while {test} {{"));
+                self.block(body);
             }
-            _ => return Ok(()),
+            _ => return,
         }
-        self.line("}")
+        self.line(span, "}");
+        if let Some(kernel) = instr.kernel() {
+            self.out.end_kernel(kernel.name, first_line);
+        }
     }
 
     /// The first line of an instruction.
@@ -144,8 +162,8 @@ impl Printer<'_, '_> {
         }
     }
 
-    fn line(&mut self, text: impl Display) -> fmt::Result {
-        writeln!(self.f, "{:indent$}{text}", "", indent = 2 * self.depth)
+    fn line(&mut self, span: Span, text: impl Display) {
+        self.out.line(span, 2 * self.depth, text);
     }
 }
 

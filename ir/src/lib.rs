@@ -12,6 +12,7 @@ pub mod invariance;
 mod op;
 mod perfect_nest;
 mod program;
+pub mod remark;
 mod scalar;
 mod segmented;
 mod span;

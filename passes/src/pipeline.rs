@@ -106,6 +106,7 @@ impl Pass {
     /// If the program does not verify, or the pass does not [accept](Self::accepts) its stage.
     pub fn run(self, program: Program, options: &Options) -> Program {
         assert!(self.accepts(program.stage), "`{}` does not take the {:?} stage", self.name(), program.stage);
+        let _span = tracing::info_span!("pass", name = self.name()).entered();
         let program = match self {
             Self::Inline => inline::inline(program, &options.implemented),
             Self::Prune => simplify::prune(program),
@@ -117,6 +118,7 @@ impl Pass {
             Self::Contract => contract::contract(program),
             Self::Memory => memory::place(program, options.donated),
         };
+        tracing::debug!(statements = statement_count(&program), stage = program.stage.name(), "finished");
         if options.verify
             && let Err(error) = program.verify()
         {
@@ -124,6 +126,12 @@ impl Pass {
         }
         program
     }
+}
+
+fn statement_count(program: &Program) -> usize {
+    let mut count = 0;
+    program.functions.iter().for_each(|function| function.body.for_each_stmt(&mut |_| count += 1));
+    count
 }
 
 /// No pass has this name.

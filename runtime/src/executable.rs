@@ -1,14 +1,13 @@
 //! From a program at any stage to loaded native code.
 #![expect(unsafe_code, reason = "decides which code may run")]
 
-use kenaz_codegen_cpu::{emit_c, lower, vectorise};
 use kenaz_imp::{Bump, ForeignFunction, Site, Slot};
 use kenaz_ir::{Op, Program, Stage, Verified};
-use kenaz_passes::{Options, Pass};
+use kenaz_passes::Options;
 
 use crate::build::{self, Library};
 use crate::run::{EntryFn, Workers, word_count};
-use crate::{BuildError, Config, Foreign, Origin};
+use crate::{BuildError, Config, Foreign, Origin, generate};
 
 /// A program as native code, loaded into this process.
 #[derive(Debug)]
@@ -82,15 +81,9 @@ impl Executable {
         config: &Config,
     ) -> Result<Self, BuildError> {
         config.check()?;
-        let mut options = options.clone();
-        options.has_fma = config.cpu.has_fma();
-        options.implemented = foreign.iter().map(|foreign| foreign.name().to_owned()).collect();
-        let program = finish_passes(Program::clone(&program), &options);
-        let program = program.verify().expect("the passes make a program that verifies");
-        let arena = Bump::new();
-        let code = lower(&arena, program, &config.cpu);
-        // SAFETY: the passes and the lowering keep what the caller promised.
-        unsafe { Self::from_imp(&arena, &code, options.donated, foreign, config) }
+        let (source, interface) = generate::for_cpu(program, options, foreign, &config.cpu, &mut |_| ());
+        // SAFETY: the passes, the lowering, the vectoriser and the emitter keep what the caller promised.
+        unsafe { Self::from_c(source.text(), interface, foreign, config) }
     }
 
     /// Vectorises and compiles ImpCode.
@@ -107,14 +100,9 @@ impl Executable {
         config: &Config,
     ) -> Result<Self, BuildError> {
         config.check()?;
-        let program = vectorise(arena, program, &config.cpu);
-        debug_assert_eq!(
-            kenaz_imp::verify(&program, kenaz_imp::Machine::Cpu).map_err(|error| error.to_string()),
-            Ok(())
-        );
-        let source = emit_c(&program, &config.cpu);
+        let (source, interface) = generate::c_of_imp(arena, program, donated, &config.cpu, &mut |_| ());
         // SAFETY: the vectoriser and the emitter keep what the caller promised.
-        unsafe { Self::from_c(&source, Interface::of(&program, donated), foreign, config) }
+        unsafe { Self::from_c(source.text(), interface, foreign, config) }
     }
 
     /// Compiles C that follows [`kenaz_codegen_cpu::abi`].
@@ -172,16 +160,6 @@ impl Executable {
     pub(crate) fn defines_every_element(&self) -> bool {
         self.defines_every_element
     }
-}
-
-fn finish_passes(program: Program, options: &Options) -> Program {
-    if program.stage == Stage::Source {
-        return kenaz_passes::optimise(program, options);
-    }
-    let run = |program: Program, pass: Pass| {
-        if pass.accepts(program.stage) { pass.run(program, options) } else { program }
-    };
-    Pass::pipeline(options).into_iter().fold(program, run)
 }
 
 fn has_unspecified(program: &Program) -> bool {

@@ -16,6 +16,7 @@ mod build;
 mod device;
 mod error;
 mod executable;
+pub mod generate;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod memory;

@@ -17,6 +17,7 @@ use std::fmt::Write;
 
 use kenaz_imp::{Function, Program};
 use kenaz_ir::ArrayValue;
+use kenaz_ir::text::Listing;
 
 use self::unit::{Unit, commas};
 use crate::abi::ENTRY_SYMBOL;
@@ -24,6 +25,11 @@ use crate::{CpuTarget, Isa};
 
 /// The C source of a vectorised program.
 pub fn emit_c(program: &Program, target: &CpuTarget) -> String {
+    list_c(program, target).into()
+}
+
+/// What [`emit_c`] gives, with the source position of each line.
+pub fn list_c(program: &Program, target: &CpuTarget) -> Listing {
     let mut unit = Unit::new(target.isa, program.functions.iter().map(|function| function.name));
     for (position, array) in program.constants.iter().enumerate() {
         unit.data(position, array);

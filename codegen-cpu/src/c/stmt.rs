@@ -20,12 +20,15 @@ pub(super) const END_RUN: &str = "\
 
 impl Unit {
     pub(super) fn stmts(&mut self, block: Block) {
+        let outer = self.span;
         for (position, stmt) in block.iter().enumerate() {
+            self.span = stmt.span;
             if position > 0 && position % LONGEST_RUN == 0 {
                 self.line("KZ_END_RUN");
             }
             self.instr(stmt.instr);
         }
+        self.span = outer;
     }
 
     fn instr(&mut self, instr: Instr) {
@@ -185,6 +188,8 @@ impl Unit {
                     format!("struct {{ {}; }} {name}_uses", fields.join("; "))
                 });
             }
+            // A blank line comes first.
+            let first_line = self.functions.line_count() + 1;
             self.define(
                 &format!("static int {name}(kz_context *cx, const void *uses, long long thread)"),
                 |unit| {
@@ -197,6 +202,7 @@ impl Unit {
                     unit.stmts(kernel.body);
                 },
             );
+            self.functions.end_kernel(kernel.name, first_line);
         }
         name
     }

@@ -1,11 +1,12 @@
 //! The translation unit: its names, its types, its helpers and its text.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::mem;
 
 use indexmap::IndexSet;
 use kenaz_imp::Type;
-use kenaz_ir::Prim;
+use kenaz_ir::text::Listing;
+use kenaz_ir::{Prim, Span};
 use rustc_hash::FxHashSet;
 
 use crate::{Isa, abi};
@@ -20,10 +21,12 @@ pub(super) struct Unit {
     known: FxHashSet<String>,
     typedefs: String,
     helpers: String,
-    functions: String,
+    pub(super) functions: Listing,
     /// The function being written.
-    text: String,
+    text: Listing,
     depth: usize,
+    /// That of the statement being written.
+    pub(super) span: Span,
 }
 
 impl Unit {
@@ -35,17 +38,21 @@ impl Unit {
             known: FxHashSet::default(),
             typedefs: String::new(),
             helpers: String::new(),
-            functions: String::new(),
-            text: String::new(),
+            functions: Listing::default(),
+            text: Listing::default(),
             depth: 0,
+            span: Span::UNKNOWN,
         }
     }
 
-    pub(super) fn finish(self) -> String {
+    pub(super) fn finish(self) -> Listing {
         let inline = "#define KZ_INLINE static inline __attribute__((always_inline))\n";
-        let end_run = if self.functions.contains("KZ_END_RUN") { super::stmt::END_RUN } else { "" };
-        [abi::DECLARATIONS, inline, end_run, "\n", &self.typedefs, "\n", &self.helpers, &self.functions]
-            .concat()
+        let end_run = if self.functions.text().contains("KZ_END_RUN") { super::stmt::END_RUN } else { "" };
+        let preamble =
+            [abi::DECLARATIONS, inline, end_run, "\n", &self.typedefs, "\n", &self.helpers].concat();
+        let mut file = Listing::from(preamble.as_str());
+        file.append(&self.functions);
+        file
     }
 
     pub(super) fn function_name(&self, position: usize) -> String {
@@ -59,13 +66,13 @@ impl Unit {
             fill(unit);
             unit.line("return 0;");
         });
-        self.functions.extend(["\n", &self.text]);
+        self.functions.write(Span::UNKNOWN, "\n");
+        self.functions.append(&self.text);
         (self.text, self.depth) = outer;
     }
 
     pub(super) fn line(&mut self, text: impl Display) {
-        writeln!(self.text, "{:indent$}{text}", "", indent = 2 * self.depth)
-            .expect("a string takes any text");
+        self.text.line(self.span, 2 * self.depth, text);
     }
 
     pub(super) fn indented(&mut self, fill: impl FnOnce(&mut Self)) {

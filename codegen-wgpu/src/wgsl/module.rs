@@ -2,11 +2,14 @@
 
 use std::fmt::Write;
 
+use kenaz_ir::Span;
+use kenaz_ir::text::Listing;
+
 use super::access::{Access, Storage};
 use super::points_to::Root;
 use super::{Layout, Shader, library, uniform};
 
-pub(super) fn assemble(shader: &Shader, layout: &Layout) -> String {
+pub(super) fn assemble(shader: &Shader, layout: &Layout) -> Listing {
     let mut declarations = uniform::declaration(&shader.uses);
     let status =
         if shader.reports { "read_write> status: array<atomic<u32>>" } else { "read> status: array<u32>" };
@@ -54,9 +57,13 @@ pub(super) fn assemble(shader: &Shader, layout: &Layout) -> String {
     }
 
     let Shader { name, code, foreign_code, target, .. } = shader;
-    let functions = library::link(&[&declarations, code], &accessors, target);
-    let body = format!("{declarations}\n{code}{foreign_code}{functions}");
-    let has_f64 = target.has_f64 && library::names(&body).any(|name| name == "f64");
+    let functions = library::link(&[&declarations, code.text()], &accessors, target);
+    let parts = [&declarations, code.text(), foreign_code, &functions];
+    let has_f64 = target.has_f64 && parts.into_iter().flat_map(library::names).any(|name| name == "f64");
     let directive = if has_f64 { "enable wgpu_f64;\n\n" } else { "" };
-    format!("// The kernel {name:?}.\n\n{directive}{}\n", body.trim_end())
+    let mut module =
+        Listing::from(format!("// The kernel {name:?}.\n\n{directive}{declarations}\n").as_str());
+    module.append(code);
+    module.line(Span::UNKNOWN, 0, format!("{foreign_code}{functions}").trim_end());
+    module
 }

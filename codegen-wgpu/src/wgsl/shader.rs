@@ -1,6 +1,7 @@
 //! What a runtime needs to know of an emitted kernel.
 
 use kenaz_imp::{Use, Var};
+use kenaz_ir::text::Listing;
 use kenaz_ir::{Prim, Span};
 
 use super::access::Needs;
@@ -23,7 +24,7 @@ pub struct Shader {
     /// The memory that the code reaches through accessors.
     pub(super) memories: Vec<(Root, Needs)>,
     /// The entry point, and the functions that do not depend on the layout.
-    pub(super) code: String,
+    pub(super) code: Listing,
     pub(super) foreign_code: String,
     pub(super) reports: bool,
     pub(super) prints: bool,
@@ -52,6 +53,11 @@ impl Shader {
 
     /// The module for a layout that this shader has planned.
     pub fn source(&self, layout: &Layout) -> String {
+        self.listing(layout).into()
+    }
+
+    /// What [`source`](Self::source) gives, with the source position of each line.
+    pub fn listing(&self, layout: &Layout) -> Listing {
         super::module::assemble(self, layout)
     }
 

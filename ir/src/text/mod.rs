@@ -17,15 +17,17 @@
 //! `docs/ir.md` is the reference.
 
 mod keywords;
+mod listing;
 mod literal;
 mod names;
 mod parser;
 mod printer;
 
+pub use listing::Listing;
 pub(crate) use names::Names;
 pub use parser::{ParseError, parse, parse_named, parse_value, parse_values};
 pub(crate) use printer::outline;
-pub use printer::{PrintOptions, print};
+pub use printer::{PrintOptions, list, print};
 
 /// The version that the printer writes in the header, and the only one that the parser reads.
 pub const VERSION: u32 = 1;

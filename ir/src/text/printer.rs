@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use pretty::{Arena, DocAllocator, DocBuilder};
+use pretty::{Arena, DocAllocator, DocBuilder, Render, RenderAnnotated};
 
 use super::keywords::{direction_word, inclusion_word, linkage_word};
-use super::{Names, VERSION, literal};
+use super::{Listing, Names, VERSION, literal};
 use crate::{
     ArrayValue, Atom, Body, Check, Conflict, Fault, Function, Linkage, MAX_NESTING, Map, Monoid, Op, Program,
     ScalarOp, ScanKind, Scatter, Schedule, SegKind, SegOp, Span, Stmt, Threshold, Type, VarId,
@@ -29,14 +29,59 @@ impl Default for PrintOptions {
 /// The text of a program, with its variables numbered in order of binding. The program need not
 /// verify. Bodies deeper than [`MAX_NESTING`] are shown as `{ ... }`.
 pub fn print(program: &Program, options: &PrintOptions) -> String {
+    list(program, options).into()
+}
+
+/// What [`print()`] gives, with the position of the statement that each line starts in.
+pub fn list(program: &Program, options: &PrintOptions) -> Listing {
     let (arena, names) = (Arena::new(), Names::of(program));
     let printer =
         Printer { arena: &arena, program, names: &names, spans: options.spans, room: MAX_NESTING + 1 };
-    let mut text = format!("kenaz {VERSION} {}\n", program.stage.name());
+    let mut lister = Lister::default();
+    lister.listing.line(Span::UNKNOWN, 0, format_args!("kenaz {VERSION} {}", program.stage.name()));
     for function in &program.functions {
-        text += &format!("\n{}\n", printer.function(function).pretty(options.width));
+        let text = arena.hardline() + printer.function(function) + arena.hardline();
+        text.render_raw(options.width, &mut lister).expect("a listing takes any text");
     }
-    text
+    lister.listing
+}
+
+/// Renders a document whose statements are annotated with their positions.
+#[derive(Default)]
+struct Lister {
+    listing: Listing,
+    open: Vec<Span>,
+    /// That of the first word of the current line.
+    line_span: Option<Span>,
+}
+
+impl Render for Lister {
+    type Error = ();
+
+    fn write_str(&mut self, text: &str) -> Result<usize, ()> {
+        if text.contains('\n') {
+            self.listing.write(self.line_span.take().unwrap_or_default(), text);
+        } else {
+            if self.line_span.is_none() && !text.trim_start().is_empty() {
+                self.line_span = Some(self.open.last().copied().unwrap_or_default());
+            }
+            self.listing.write(Span::UNKNOWN, text);
+        }
+        Ok(text.len())
+    }
+
+    fn fail_doc(&self) {}
+}
+
+impl RenderAnnotated<'_, Span> for Lister {
+    fn push_annotation(&mut self, span: &Span) -> Result<(), ()> {
+        self.open.push(*span);
+        Ok(())
+    }
+
+    fn pop_annotation(&mut self) -> Result<(), ()> {
+        self.open.pop().map(drop).ok_or(())
+    }
 }
 
 impl fmt::Display for Program {
@@ -52,14 +97,14 @@ pub(crate) fn outline(program: &Program, names: &Names, stmt: &Stmt) -> String {
     printer.stmt(stmt).pretty(PrintOptions::default().width).to_string()
 }
 
-type Doc<'a> = DocBuilder<'a, Arena<'a>>;
+type Doc<'a> = DocBuilder<'a, Arena<'a, Span>, Span>;
 
 const BODY_INDENT: isize = 2;
 const WRAP_INDENT: &str = "    ";
 
 #[derive(Clone, Copy)]
 struct Printer<'a> {
-    arena: &'a Arena<'a>,
+    arena: &'a Arena<'a, Span>,
     program: &'a Program,
     names: &'a Names,
     spans: bool,
@@ -94,7 +139,7 @@ impl<'a> Printer<'a> {
             Span::UNKNOWN => "@ unknown".to_owned(),
             Span { file, line, column } => format!("@ {file:?}:{line}:{column}"),
         });
-        words!(self, results, self.op(&stmt.op), span)
+        words!(self, results, self.op(&stmt.op), span).annotate(stmt.span)
     }
 
     /// Split by family, which keeps the frames that nested bodies stack up small.

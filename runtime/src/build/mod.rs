@@ -34,6 +34,7 @@ pub enum Origin {
 /// # Safety
 /// The source follows [`kenaz_codegen_cpu::abi`], and loading it runs nothing.
 pub(crate) unsafe fn build(source: &str, config: &Config) -> Result<Library, BuildError> {
+    let _span = tracing::info_span!("build").entered();
     let compiler = Compiler::find(config)?;
     // SAFETY: each path below holds what the compiler made of `source`, in a folder that only this
     // user can write.

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::fmt;
 
-use kenaz_codegen_wgpu::lower;
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram};
 use kenaz_ir::{Program, Stage, Value, Verified, interpret};
@@ -11,7 +10,7 @@ use kenaz_passes::Options;
 
 use super::array::{self, Resident};
 use super::{DeviceError, Driver, SharedDevice, with_driver};
-use crate::{Arg, CallError, Returned};
+use crate::{Arg, CallError, Returned, generate};
 
 /// A program that is loaded onto a device.
 pub struct DeviceExecutable {
@@ -66,12 +65,7 @@ impl DeviceExecutable {
         }
         let target = device.target();
         let foreign = if with_driver!(device, |driver| runs_wgsl(driver)) { foreign } else { &[] };
-        let mut options = options.clone();
-        options.has_fma = target.has_fma;
-        options.implemented = foreign.iter().map(|function| function.name.clone()).collect();
-        let optimised = kenaz_passes::optimise(Program::clone(&program), &options);
-        let optimised = optimised.verify().expect("the passes make a program that verifies");
-        let code = OwnedProgram::try_new(|arena| lower(arena, optimised, &target))?;
+        let code = generate::for_gpu(program, options, foreign, &target, &mut |_| ())?;
         let loaded = with_driver!(device, |driver| load(driver, &code, foreign))?;
         let fallbacks =
             code.program().foreign.iter().map(|function| ending_at(&program, &function.name)).collect();
@@ -223,6 +217,7 @@ fn load<D: Driver>(
     code: &OwnedProgram,
     foreign: &[WgslFunction],
 ) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
+    let _span = tracing::info_span!("load").entered();
     driver.supply(foreign);
     Ok(Box::new(Loaded::new(code, driver, &[]).map_err(DeviceError::of_generated)?))
 }

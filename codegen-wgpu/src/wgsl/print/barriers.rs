@@ -9,6 +9,7 @@ use crate::wgsl::repr::{long, value_type};
 impl Printer<'_, '_> {
     pub(super) fn group_block(&mut self, mut block: Block) {
         while let [first, rest @ ..] = block {
+            self.span = first.span;
             let skippable = block.iter().take_while(|stmt| self.is_skippable(stmt)).count();
             if skippable == 0 {
                 self.group_stmt(first);

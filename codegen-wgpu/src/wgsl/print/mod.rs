@@ -6,10 +6,12 @@ mod expr;
 mod scalar;
 mod stmt;
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 use indexmap::IndexMap;
 use kenaz_imp::{Kernel, Program, Use, Var};
+use kenaz_ir::Span;
+use kenaz_ir::text::Listing;
 
 use super::foreign::Foreign;
 use super::points_to::PointsTo;
@@ -32,7 +34,7 @@ pub(super) fn entry_point(
     points_to: &PointsTo,
     uniformity: &Uniformity,
     foreign: &Foreign,
-) -> String {
+) -> Listing {
     let mut printer = Printer {
         program,
         uses,
@@ -40,7 +42,8 @@ pub(super) fn entry_point(
         uniformity,
         foreign,
         effects: uniformity.effects_of(kernel.body),
-        out: SIGNATURE.to_owned(),
+        out: SIGNATURE.into(),
+        span: Span::UNKNOWN,
         depth: 1,
         temporaries: 0,
         mask: None,
@@ -53,7 +56,11 @@ pub(super) fn entry_point(
     } else {
         printer.block(kernel.body)
     }
-    printer.out + "}\n\n" + &printer.switches.into_values().collect::<String>()
+    let Printer { mut out, switches, .. } = printer;
+    out.write(Span::UNKNOWN, "}\n");
+    out.end_kernel(kernel.name, 0);
+    out.write(Span::UNKNOWN, format_args!("\n{}", switches.into_values().collect::<String>()));
+    out
 }
 
 struct Printer<'p, 'a> {
@@ -64,7 +71,9 @@ struct Printer<'p, 'a> {
     foreign: &'p Foreign,
     /// Those of the whole kernel.
     effects: Effects,
-    out: String,
+    out: Listing,
+    /// That of the statement being printed.
+    span: Span,
     depth: usize,
     temporaries: usize,
     /// The variable that says whether the thread wanted to enter the innermost block that was voted on.
@@ -114,11 +123,11 @@ impl Printer<'_, '_> {
             }
         }
         kernel.local().iter().for_each(|block| self.line(format_args!("let {} = 0u;", name(block.memory))));
-        self.out.push('\n');
+        self.out.write(Span::UNKNOWN, "\n");
     }
 
     fn line(&mut self, text: impl Display) {
-        _ = writeln!(self.out, "{:indent$}{text}", "", indent = 4 * self.depth);
+        self.out.line(self.span, 4 * self.depth, text);
     }
 
     /// Prints `heading { ... }`.
@@ -129,8 +138,10 @@ impl Printer<'_, '_> {
     }
 
     fn indented(&mut self, inside: impl FnOnce(&mut Self)) {
+        let span = self.span;
         self.depth += 1;
         inside(self);
+        self.span = span;
         self.depth -= 1;
     }
 

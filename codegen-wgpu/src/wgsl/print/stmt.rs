@@ -12,6 +12,7 @@ impl Printer<'_, '_> {
     }
 
     pub(super) fn stmt(&mut self, stmt: &Stmt) {
+        self.span = stmt.span;
         let is_declared = std::mem::take(&mut self.is_declared);
         let define = |var| format!("{}{} =", if is_declared { "" } else { "let " }, name(var));
         match stmt.instr {

@@ -1,0 +1,94 @@
+//! From a program to the code for a machine. This half of compiling is a pure function of the
+//! program and a description of the machine: it needs no C compiler and no device.
+//!
+//! Each step is a `tracing` span at the info level, and an observer sees its result.
+
+use kenaz_codegen_cpu::{CpuTarget, list_c, vectorise};
+use kenaz_codegen_wgpu::wgsl::WgslFunction;
+use kenaz_codegen_wgpu::{GpuTarget, Unsupported};
+use kenaz_imp::device::OwnedProgram;
+use kenaz_imp::{Bump, Machine};
+use kenaz_ir::text::Listing;
+use kenaz_ir::{Program, Verified};
+use kenaz_passes::{Options, Pass};
+use tracing::info_span;
+
+use crate::{Foreign, Interface};
+
+/// The program after one step.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Step<'s> {
+    /// After a pass.
+    Passed(Pass, &'s Program),
+    /// As ImpCode.
+    Lowered(&'s kenaz_imp::Program<'s>),
+    /// As ImpCode in the CPU's vectors.
+    Vectorised(&'s kenaz_imp::Program<'s>),
+}
+
+/// The C for a program at any stage, and its interface. The options' `has_fma` and `implemented` are
+/// replaced by what `cpu` and `foreign` say.
+pub fn for_cpu(
+    program: Verified,
+    options: &Options,
+    foreign: &[Foreign],
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> (Listing, Interface) {
+    let mut options = options.clone();
+    options.has_fma = cpu.has_fma();
+    options.implemented = foreign.iter().map(|foreign| foreign.name().to_owned()).collect();
+    let program = finish_passes(program, &options, observe);
+    let program = program.verify().expect("the passes make a program that verifies");
+    let arena = Bump::new();
+    let code = info_span!("lower").in_scope(|| kenaz_codegen_cpu::lower(&arena, program, cpu));
+    observe(Step::Lowered(&code));
+    c_of_imp(&arena, &code, options.donated, cpu, observe)
+}
+
+pub(crate) fn c_of_imp<'a>(
+    arena: &'a Bump,
+    program: &kenaz_imp::Program<'a>,
+    donated: usize,
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> (Listing, Interface) {
+    let program = info_span!("vectorise").in_scope(|| vectorise(arena, program, cpu));
+    debug_assert_eq!(kenaz_imp::verify(&program, Machine::Cpu).map_err(|error| error.to_string()), Ok(()));
+    observe(Step::Vectorised(&program));
+    (info_span!("emit_c").in_scope(|| list_c(&program, cpu)), Interface::of(&program, donated))
+}
+
+/// The host code and the kernels for a program at any stage. The options' `has_fma` and
+/// `implemented` are replaced by what `gpu` and `foreign` say.
+///
+/// # Errors
+/// If the program needs something that the device lacks.
+pub fn for_gpu(
+    program: Verified,
+    options: &Options,
+    foreign: &[WgslFunction],
+    gpu: &GpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> Result<OwnedProgram, Unsupported> {
+    let mut options = options.clone();
+    options.has_fma = gpu.has_fma;
+    options.implemented = foreign.iter().map(|function| function.name.clone()).collect();
+    let program = finish_passes(program, &options, observe);
+    let program = program.verify().expect("the passes make a program that verifies");
+    let lower = || OwnedProgram::try_new(|arena| kenaz_codegen_wgpu::lower(arena, program, gpu));
+    info_span!("lower").in_scope(lower).inspect(|code| observe(Step::Lowered(code.program())))
+}
+
+/// Runs each pass of the pipeline that takes the stage that the program has reached.
+pub fn finish_passes(program: Verified, options: &Options, observe: &mut dyn FnMut(Step)) -> Program {
+    let mut program = Program::clone(&program);
+    for pass in Pass::pipeline(options) {
+        if pass.accepts(program.stage) {
+            program = pass.run(program, options);
+            observe(Step::Passed(pass, &program));
+        }
+    }
+    program
+}
