@@ -32,7 +32,7 @@ pub use host::*;
 pub use kenaz_codegen_cpu::{self as codegen_cpu, Isa};
 pub use kenaz_codegen_wgpu as codegen_wgpu;
 pub use kenaz_derive::Value;
-pub use kenaz_imp as imp;
+pub use kenaz_imp::{self as imp, SizeClass, SizeSetting, Sizes};
 pub use kenaz_ir as ir;
 pub use kenaz_passes as passes;
 pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, release_memory};

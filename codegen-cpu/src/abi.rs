@@ -4,6 +4,10 @@
 //! extended with zeros, and an address is a word too. A status is 0 for success. After any other,
 //! the runtime already holds the cause and later frees every block of the call, so generated code
 //! just returns that status.
+//!
+//! Named sizes are read from the context, so one build serves every setting. The id of a kernel is
+//! that of its [thread variable](kenaz_imp::Kernel::thread), and the id of a comparison is that of
+//! its result.
 
 /// The one symbol that a library exports:
 /// `int kenaz_entry(kz_context *, const kz_word *args, kz_word *results)`.
@@ -24,10 +28,14 @@ typedef struct {
   int (*fail)(kz_context *, unsigned site, const kz_word *values);
   void (*print)(kz_context *, unsigned site, const kz_word *values);
   int (*foreign)(kz_context *, unsigned function, const kz_word *args, kz_word *results);
-  int (*launch)(kz_context *, kz_kernel *, const void *uses, long long threads, int parallel);
+  /* `id` tells a profile which kernel it is, as it does for a comparison. */
+  int (*launch)(kz_context *, kz_kernel *, const void *uses, long long threads, int parallel,
+                unsigned id);
   /* Waits until every lower thread has ended its turn, or until any thread has failed. */
   int (*await_turn)(kz_context *, long long thread);
   void (*end_turn)(kz_context *, long long thread);
+  /* Whether `sizes[size] <= value`. */
+  int (*reaches)(kz_context *, unsigned size, long long value, unsigned id);
 } kz_runtime;
-struct kz_context { const kz_runtime *runtime; long long workers, worker; };
+struct kz_context { const kz_runtime *runtime; long long workers, worker; const long long *sizes; };
 ";

@@ -44,7 +44,7 @@ pub enum DeviceOp<'a> {
         columns: Expr<'a>,
     },
     /// Host code only: tests `size <= value`. Unlike a plain comparison, it shows a tuner what a
-    /// threshold decides.
+    /// threshold decides. The CPU has it too.
     CmpSizeLe {
         /// A `bool`, declared by the statement.
         result: Var,
@@ -139,7 +139,7 @@ impl AtomicOp<'_> {
 /// An `i64` that a device knows. A dimension is 0, 1 or 2, and 0 varies fastest among threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceQuery {
-    /// The value of a named size, which is fixed when the program is loaded.
+    /// The value of a named size, which is fixed for a call. The CPU has it too.
     GetSize(SizeId),
     /// Host code only: the greatest value that the device allows a size of this class.
     GetSizeMax(SizeClass),

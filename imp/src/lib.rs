@@ -12,6 +12,7 @@ pub mod math;
 mod print;
 mod program;
 pub mod sim;
+mod sizes;
 mod stmt;
 mod traverse;
 mod vector;
@@ -24,6 +25,7 @@ pub use device_op::{
 };
 pub use expr::{Expr, LaneOp, Query, Type, Var};
 pub use program::{ForeignFunction, Function, Kernel, Program, Site, SiteId, Slot, Use};
+pub use sizes::{SizeError, SizeSetting, Sizes};
 pub use stmt::{Block, Callee, Contents, Instr, Stmt, StoreHint};
 pub use traverse::{Part, Rewrite, for_each_stmt, free_vars};
 pub use vector::VectorOp;

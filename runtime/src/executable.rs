@@ -1,7 +1,7 @@
 //! From a program at any stage to loaded native code.
 #![expect(unsafe_code, reason = "decides which code may run")]
 
-use kenaz_imp::{Bump, ForeignFunction, Site, Slot};
+use kenaz_imp::{Bump, ForeignFunction, NamedSize, Site, SizeError, Sizes, Slot};
 use kenaz_ir::{Op, Program, Stage, Verified};
 use kenaz_passes::Options;
 
@@ -10,7 +10,7 @@ use crate::run::{EntryFn, Workers, word_count};
 use crate::{BuildError, Config, Foreign, Origin, generate};
 
 /// A program as native code, loaded into this process.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Executable {
     library: Library,
     interface: Interface,
@@ -20,6 +20,9 @@ pub struct Executable {
     /// How many words the flattened arguments take, and how many the results.
     word_counts: (usize, usize),
     defines_every_element: bool,
+    sizes: Sizes,
+    /// The values of `sizes`, as generated code reads them.
+    size_values: Box<[i64]>,
 }
 
 /// All that the runtime must know about some native code.
@@ -36,6 +39,8 @@ pub struct Interface {
     pub foreign: Vec<ForeignFunction>,
     /// The places that can fail or print.
     pub sites: Vec<Site>,
+    /// The numbers that it reads from its context.
+    pub sizes: Vec<NamedSize>,
 }
 
 impl Interface {
@@ -47,6 +52,7 @@ impl Interface {
             donated,
             foreign: program.foreign.clone(),
             sites: program.sites.clone(),
+            sizes: program.sizes.clone(),
         }
     }
 }
@@ -89,7 +95,7 @@ impl Executable {
     /// Vectorises and compiles ImpCode.
     ///
     /// # Safety
-    /// On all arguments of the right types, the code keeps the rules that [`kenaz_imp`] documents:
+    /// On all arguments of the right types and all named sizes, the code keeps the rules that [`kenaz_imp`] documents:
     /// it touches only live memory, within bounds and without a data race, and each `bool` that it
     /// stores or returns is 0 or 1. It overwrites no parameter but the first `donated`.
     pub unsafe fn from_imp<'a>(
@@ -126,7 +132,29 @@ impl Executable {
         let library = unsafe { build::build(source, config) }?;
         let workers = Workers::shared(config.threads);
         let word_counts = (word_count(&interface.params), word_count(&interface.results));
-        Ok(Self { library, interface, foreign, workers, word_counts, defines_every_element: false })
+        let sizes = Sizes::on_cpu(&interface.sizes);
+        let (size_values, defines_every_element) = (values(&sizes), false);
+        Ok(Self {
+            library,
+            interface,
+            foreign,
+            workers,
+            word_counts,
+            defines_every_element,
+            sizes,
+            size_values,
+        })
+    }
+
+    /// The named sizes, and the values that calls use.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// The same code, with other values for some named sizes. Nothing is compiled.
+    pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
+        let sizes = self.sizes.with(changes)?;
+        Ok(Self { size_values: values(&sizes), sizes, ..self.clone() })
     }
 
     /// What the code takes, gives and calls.
@@ -148,6 +176,10 @@ impl Executable {
         (&self.interface.foreign[position], &self.foreign[position])
     }
 
+    pub(crate) fn size_values(&self) -> &[i64] {
+        &self.size_values
+    }
+
     pub(crate) fn word_counts(&self) -> (usize, usize) {
         self.word_counts
     }
@@ -160,6 +192,10 @@ impl Executable {
     pub(crate) fn defines_every_element(&self) -> bool {
         self.defines_every_element
     }
+}
+
+fn values(sizes: &Sizes) -> Box<[i64]> {
+    sizes.iter().map(|size| size.value).collect()
 }
 
 fn has_unspecified(program: &Program) -> bool {

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::{any, fmt};
 
+use kenaz_imp::Sizes;
 use kenaz_ir::{Program, Span};
 use kenaz_runtime::Origin;
 
@@ -84,6 +85,26 @@ impl<S> Compiled<S> {
     /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
         self.program.origin()
+    }
+
+    /// The numbers that change how the function runs: the thresholds between its versions, and the
+    /// sizes of its tiles and groups. They change no result, but for how a fold groups its floats.
+    ///
+    /// ```
+    /// use kenaz::prelude::*;
+    ///
+    /// let total = compile_for(&Target::sim(), |xs: Arr1<i32>| xs.sum())?;
+    /// assert_eq!(total.sizes().named("group_size").unwrap().value, 256);
+    /// assert_eq!(total.with_sizes(&[("group_size", 32)])?.call(&[1, 2, 3])?, 6);
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    pub fn sizes(&self) -> &Sizes {
+        self.program.sizes()
+    }
+
+    /// The same code, with other values for some of its [`sizes`](Self::sizes).
+    pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
+        Ok(Self { program: self.program.with_sizes(changes)?, signature: PhantomData })
     }
 
     fn run<P, R: Output>(&self, inputs: impl Input<P>) -> Result<R::Host, Error> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use kenaz_imp::SizeError;
 use kenaz_ir::{Failure, Fault, Scalar, Span, VerifyError};
 use kenaz_runtime::{BuildError, CallError, DeviceError};
 
@@ -37,7 +38,7 @@ struct Details {
 pub enum ErrorKind {
     /// The closure misused a traced value, or the IR is not a valid source-stage program.
     Program,
-    /// A `KENAZ_` variable or a setting of the [`Target`](crate::Target) has a bad value.
+    /// A `KENAZ_` variable, a setting of the [`Target`](crate::Target) or a named size has a bad value.
     Settings,
     /// The C compiler is missing or failed, or its output could not be written or loaded.
     Toolchain,
@@ -110,6 +111,12 @@ impl From<Failure> for Error {
 impl From<VerifyError> for Error {
     fn from(error: VerifyError) -> Self {
         Self::new(ErrorKind::Program, error)
+    }
+}
+
+impl From<SizeError> for Error {
+    fn from(error: SizeError) -> Self {
+        Self::new(ErrorKind::Settings, error)
     }
 }
 

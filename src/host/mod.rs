@@ -45,6 +45,7 @@ mod output;
 mod plain;
 mod program;
 mod target;
+mod thresholds;
 mod with_ndarray;
 #[cfg(feature = "gpu")]
 mod with_wgpu;

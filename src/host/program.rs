@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use kenaz_imp::Sizes;
 use kenaz_ir::{Program, Stage, Value, interpret};
 use kenaz_passes::Options;
 use kenaz_runtime::{
@@ -14,7 +15,7 @@ use kenaz_runtime::{
 use super::foreign::Implementations;
 use super::frame::{Args, Places, Results};
 use super::target::Backend;
-use super::{Error, ErrorKind, Target};
+use super::{Error, ErrorKind, Target, thresholds};
 
 /// Compiles a source-stage program of the IR, as [`trace`](crate::trace) or the IR's builder or
 /// parser makes one. Its foreign functions run their fallbacks.
@@ -46,9 +47,9 @@ thread_local! {
 pub struct CompiledProgram(Arc<Engine>);
 
 enum Engine {
-    Interpreter(Program),
-    Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Recipe },
-    Device { executable: DeviceExecutable, in_place: OnceLock<DeviceExecutable>, recipe: Recipe },
+    Interpreter { program: Program, sizes: Sizes },
+    Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Arc<Recipe> },
+    Device { executable: DeviceExecutable, in_place: OnceLock<DeviceExecutable>, recipe: Arc<Recipe> },
 }
 
 /// What it takes to compile another variant.
@@ -95,18 +96,16 @@ impl CompiledProgram {
                 if source.verify()?.stage != Stage::Source {
                     return Err(BuildError::Stage(source.stage).into());
                 }
-                Engine::Interpreter(if options.optimise {
-                    kenaz_passes::optimise(source, &options)
-                } else {
-                    source
-                })
+                let program =
+                    if options.optimise { kenaz_passes::optimise(source, &options) } else { source };
+                Engine::Interpreter { sizes: thresholds::of(&program), program }
             }
             Backend::Cpu => {
-                let recipe = Recipe { source, options, foreign, config };
+                let recipe = Arc::new(Recipe { source, options, foreign, config });
                 Engine::Native { executable: recipe.compile(0)?, in_place: OnceLock::new(), recipe }
             }
             Backend::Device(device) => {
-                let recipe = Recipe { source, options, foreign, config };
+                let recipe = Arc::new(Recipe { source, options, foreign, config });
                 Engine::Device {
                     executable: recipe.compile_for(device, 0)?,
                     in_place: OnceLock::new(),
@@ -114,14 +113,49 @@ impl CompiledProgram {
                 }
             }
         };
-        Ok(Self(Arc::new(engine)))
+        let compiled = Self(Arc::new(engine));
+        let sizes: Vec<_> = target.sizes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+        if sizes.is_empty() { Ok(compiled) } else { compiled.with_sizes(&sizes) }
+    }
+
+    /// As [`Compiled::sizes`](crate::Compiled::sizes).
+    pub fn sizes(&self) -> &Sizes {
+        match &*self.0 {
+            Engine::Interpreter { sizes, .. } => sizes,
+            Engine::Native { executable, .. } => executable.sizes(),
+            Engine::Device { executable, .. } => executable.sizes(),
+        }
+    }
+
+    /// The same code, with other values for some of its [`sizes`](Self::sizes).
+    pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
+        Ok(Self(Arc::new(match &*self.0 {
+            Engine::Interpreter { program, sizes } => {
+                let sizes = sizes.with(changes)?;
+                Engine::Interpreter { program: thresholds::set(program.clone(), &sizes), sizes }
+            }
+            Engine::Native { executable, recipe, .. } => {
+                let executable = executable.with_sizes(changes)?;
+                Engine::Native { executable, in_place: OnceLock::new(), recipe: Arc::clone(recipe) }
+            }
+            Engine::Device { executable, recipe, .. } => {
+                let executable = executable.with_sizes(changes)?;
+                Engine::Device { executable, in_place: OnceLock::new(), recipe: Arc::clone(recipe) }
+            }
+        })))
+    }
+
+    /// The values here of those sizes that a variant has too.
+    fn sizes_for(&self, variant: &Sizes) -> Vec<(&str, i64)> {
+        let shared = self.sizes().iter().filter(|size| variant.named(&size.name).is_some());
+        shared.map(|size| (size.name.as_str(), size.value)).collect()
     }
 
     /// Runs the program, with one value for each parameter.
     pub fn call(&self, args: &[Value]) -> Result<Vec<Value>, Error> {
         LAST_CALL_MEMORY.set(None);
         match &*self.0 {
-            Engine::Interpreter(program) => interpret(program, args),
+            Engine::Interpreter { program, .. } => interpret(program, args),
             Engine::Native { executable, .. } => {
                 record_memory(executable.call_with_values(args).map_err(Error::from))
             }
@@ -141,7 +175,7 @@ impl CompiledProgram {
     /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
         match &*self.0 {
-            Engine::Interpreter(_) | Engine::Device { .. } => None,
+            Engine::Interpreter { .. } | Engine::Device { .. } => None,
             Engine::Native { executable, .. } => Some(executable.origin()),
         }
     }
@@ -160,8 +194,11 @@ impl CompiledProgram {
         match &*self.0 {
             Engine::Device { executable, in_place, recipe } => {
                 LAST_CALL_MEMORY.set(None);
-                let variant = || variant(in_place, || recipe.compile_for(executable.device(), donated));
-                let executable = if donates_an_array { variant()? } else { executable };
+                let compile = || {
+                    let variant = recipe.compile_for(executable.device(), donated)?;
+                    Ok(variant.with_sizes(&self.sizes_for(variant.sizes()))?)
+                };
+                let executable = if donates_an_array { variant(in_place, compile)? } else { executable };
                 // A donated argument is replaced by the result at its position.
                 let state = args.resident.iter().filter(|&&(position, _)| position < donated);
                 let state = state.map(|&(result, replaces)| Keep { result, replaces });
@@ -176,16 +213,16 @@ impl CompiledProgram {
             }
             _ if !args.resident.is_empty() || !places.kept.is_empty() => Err(DeviceError::WrongDevice.into()),
             Engine::Native { executable, in_place, recipe } => {
-                let executable = if donates_an_array {
-                    variant(in_place, || recipe.compile(donated))?
-                } else {
-                    executable
+                let compile = || {
+                    let variant = recipe.compile(donated)?;
+                    Ok(variant.with_sizes(&self.sizes_for(variant.sizes()))?)
                 };
+                let executable = if donates_an_array { variant(in_place, compile)? } else { executable };
                 let outcome =
                     executable.call(&mut args.host, &mut places.host, &mut |result| results.push(result));
                 record_memory(outcome.map(|stats| ((), stats)).map_err(Error::from))
             }
-            Engine::Interpreter(_) => {
+            Engine::Interpreter { .. } => {
                 for result in self.call(&args.host.iter().map(Arg::to_value).collect::<Vec<_>>())? {
                     results.push(match result {
                         Value::Scalar(scalar) => Returned::Scalar(scalar),
@@ -220,9 +257,10 @@ fn interpret(program: &Program, args: &[Value]) -> Result<Vec<Value>, Error> {
 impl fmt::Debug for CompiledProgram {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.0 {
-            Engine::Interpreter(_) => f.write_str("Interpreted"),
+            Engine::Interpreter { .. } => f.write_str("Interpreted"),
             Engine::Device { executable, .. } => executable.device().fmt(f),
-            Engine::Native { recipe: Recipe { config, .. }, .. } => {
+            Engine::Native { recipe, .. } => {
+                let config = &recipe.config;
                 f.debug_struct("Native").field("cpu", &config.cpu).field("threads", &config.threads).finish()
             }
         }

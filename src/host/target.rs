@@ -30,6 +30,7 @@ use super::{Error, ErrorKind};
 pub struct Target {
     pub(super) backend: Backend,
     pub(super) passes: Options,
+    pub(super) sizes: Vec<(String, i64)>,
     threads: Option<usize>,
     compiler: Option<PathBuf>,
     cache: CacheChoice,
@@ -58,6 +59,7 @@ impl Target {
         Self {
             backend: Backend::Cpu,
             passes: Options::default(),
+            sizes: Vec::new(),
             threads: None,
             compiler: None,
             cache: CacheChoice::Default,
@@ -159,6 +161,13 @@ impl Target {
     /// Whether to simplify and fuse. Without that, every array of the program is stored.
     pub fn optimise(mut self, on: bool) -> Self {
         self.passes.optimise = on;
+        self
+    }
+
+    /// Gives a value to a [named size](crate::Compiled::sizes). Compiling a program that has no such
+    /// size is an error.
+    pub fn size(mut self, name: impl Into<String>, value: i64) -> Self {
+        self.sizes.push((name.into(), value));
         self
     }
 

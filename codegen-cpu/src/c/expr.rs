@@ -1,7 +1,7 @@
 //! Expressions. An operation is a C operator where one means the same, and otherwise a call of a
 //! helper that is defined on first use.
 
-use kenaz_imp::{Expr, Query, Type, VectorOp};
+use kenaz_imp::{DeviceQuery, Expr, Query, Type, VectorOp};
 use kenaz_ir::{Prim, Scalar, ScalarOp};
 
 use super::unit::{Unit, commas};
@@ -70,6 +70,7 @@ impl Unit {
             Expr::Null(_) => format!("({})0", self.ty(expr.ty())),
             Expr::Query(Query::Workers) => "cx->workers".into(),
             Expr::Query(Query::Worker) => "cx->worker".into(),
+            Expr::Query(Query::Device(DeviceQuery::GetSize(size))) => format!("cx->sizes[{}]", size.0),
             Expr::Query(Query::Device(query)) => panic!("the CPU does not know {query}"),
             Expr::Query(Query::Address(memory)) => format!("({}){memory}", self.prim(Prim::I64)),
             // C compilers turn this into multiplications and shifts, in vectors too.

@@ -1,6 +1,6 @@
 //! Statements and kernels.
 
-use kenaz_imp::{Block, Callee, Contents, Expr, Instr, Kernel, StoreHint, Type, Var};
+use kenaz_imp::{Block, Callee, Contents, DeviceOp, Expr, Instr, Kernel, StoreHint, Type, Var};
 use kenaz_ir::{Prim, ScalarOp};
 
 use super::expr::Operation;
@@ -105,13 +105,19 @@ impl Unit {
                     uses => format!("&({name}_uses){{{}}}", commas(uses)),
                 };
                 let (threads, parallel) = (self.bare(threads), self.bare(parallel));
-                return self
-                    .attempt(&format!("cx->runtime->launch(cx, {name}, {uses}, {threads}, {parallel})"));
+                let id = kernel.thread.id;
+                return self.attempt(&format!(
+                    "cx->runtime->launch(cx, {name}, {uses}, {threads}, {parallel}, {id})"
+                ));
             }
             Instr::InTurn(body) => {
                 self.attempt("cx->runtime->await_turn(cx, thread)");
                 self.braces("", |unit| unit.stmts(body));
                 "cx->runtime->end_turn(cx, thread);".into()
+            }
+            Instr::Device(&DeviceOp::CmpSizeLe { result, size, value }) => {
+                let (declarator, value) = (self.declarator(result.ty, result), self.bare(value));
+                format!("{declarator} = cx->runtime->reaches(cx, {}, {value}, {});", size.0, result.id)
             }
             Instr::Device(op) => panic!("the CPU does not run {op:?}"),
             Instr::Lanes { .. } | Instr::EachLane(_) | Instr::Compress { .. } => {

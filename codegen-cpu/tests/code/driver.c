@@ -23,7 +23,8 @@ static int foreign(kz_context *cx, unsigned function, const kz_word *args, kz_wo
   results[0] = 2 * args[0];
   return 0;
 }
-static int launch(kz_context *cx, kz_kernel *kernel, const void *uses, long long threads, int parallel) {
+static int launch(kz_context *cx, kz_kernel *kernel, const void *uses, long long threads, int parallel,
+                  unsigned id) {
   for (long long thread = 0; thread < threads && !kernel(cx, uses, thread); thread++) {}
   return 0;
 }

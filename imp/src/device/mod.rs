@@ -12,6 +12,7 @@ mod transpose;
 mod value;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use kenaz_ir::Value;
 use rustc_hash::FxHashMap;
@@ -22,16 +23,16 @@ use self::interpret::Interpreter;
 pub use self::owned::OwnedProgram;
 pub use self::value::DeviceValue;
 pub(crate) use self::value::element_count;
-use crate::{Instr, Kernel, NamedSize, Program, SizeClass, Slot, Use, for_each_stmt};
+use crate::{Instr, Kernel, Program, SizeError, Sizes, Slot, Use, for_each_stmt};
 
 /// A program with its kernels `K` compiled for one device, and its constants in that device's
 /// buffers `B`.
 #[derive(Debug)]
 pub struct Loaded<K, B> {
     program: OwnedProgram,
-    kernels: FxHashMap<String, LoadedKernel<K>>,
+    kernels: Arc<FxHashMap<String, LoadedKernel<K>>>,
     constants: Vec<B>,
-    sizes: Vec<i64>,
+    sizes: Sizes,
 }
 
 #[derive(Debug)]
@@ -58,7 +59,8 @@ impl<K, B: Clone> Loaded<K, B> {
     ) -> Result<Self, Error<D::Error>> {
         owned.verdict().map_err(Error::Invalid)?;
         let program = owned.program();
-        let sizes = resolve_sizes(&program.sizes, device, overrides)?;
+        let sizes = Sizes::new(&program.sizes, |class| (device.default_size(class), device.max_size(class)));
+        let sizes = sizes.with(overrides).map_err(|error| Error::Size(error.to_string()))?;
         let mut kernels = FxHashMap::default();
         for kernel in program.kernels() {
             let compiled = device.compile(program, kernel).map_err(Error::Device)?;
@@ -66,7 +68,14 @@ impl<K, B: Clone> Loaded<K, B> {
             kernels.insert(kernel.name.into(), LoadedKernel { compiled, uses, effects });
         }
         let constants = program.constants.iter().map(|array| value::upload_array(device, array));
-        Ok(Self { program: owned.clone(), kernels, constants: constants.collect::<Result<_, _>>()?, sizes })
+        let constants = constants.collect::<Result<_, _>>()?;
+        Ok(Self { program: owned.clone(), kernels: Arc::new(kernels), constants, sizes })
+    }
+
+    /// The same kernels and constants, with other values for some named sizes.
+    pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
+        let (program, kernels) = (self.program.clone(), Arc::clone(&self.kernels));
+        Ok(Self { program, kernels, constants: self.constants.clone(), sizes: self.sizes.with(changes)? })
     }
 
     /// The program.
@@ -75,7 +84,7 @@ impl<K, B: Clone> Loaded<K, B> {
     }
 
     /// The value of each of [`Program::sizes`].
-    pub fn sizes(&self) -> &[i64] {
+    pub fn sizes(&self) -> &Sizes {
         &self.sizes
     }
 
@@ -146,29 +155,6 @@ impl Effects {
         }
         effects
     }
-}
-
-fn resolve_sizes<D: Device>(
-    sizes: &[NamedSize],
-    device: &D,
-    overrides: &[(&str, i64)],
-) -> Result<Vec<i64>, Error<D::Error>> {
-    if let Some((name, _)) = overrides.iter().find(|(name, _)| sizes.iter().all(|size| size.name != *name)) {
-        let known: Vec<_> = sizes.iter().map(|size| &size.name).collect();
-        return Err(Error::Size(format!("the program has no size named {name:?}, only {known:?}")));
-    }
-    let resolve = |NamedSize { name, class, default }: &NamedSize| {
-        let (least, most) = (i64::from(*class != SizeClass::Threshold), device.max_size(*class));
-        let value = match overrides.iter().rfind(|(overridden, _)| overridden == name) {
-            Some(&(_, value)) => value,
-            None => default.unwrap_or_else(|| device.default_size(*class)).min(most),
-        };
-        if (least..=most).contains(&value) {
-            return Ok(value);
-        }
-        Err(Error::Size(format!("size {name:?} is {value}, but this device takes {least} to {most}")))
-    };
-    sizes.iter().map(resolve).collect()
 }
 
 fn check_slots<E>(what: &str, wanted: &[Slot], found: impl Iterator<Item = Slot>) -> Result<(), Error<E>> {

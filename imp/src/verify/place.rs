@@ -35,11 +35,15 @@ impl Verifier<'_, '_> {
                 .and(self.outside_lanes("`InTurn`"))
                 .and(self.in_kernel("`InTurn`")),
             Instr::Device(op) => {
-                self.on(Machine::Device, "a device operation")?;
+                if !matches!(op, DeviceOp::CmpSizeLe { .. }) {
+                    self.on(Machine::Device, "a device operation")?;
+                }
                 match op {
                     DeviceOp::Dispatch { .. } => self.in_host("a dispatch"),
                     DeviceOp::Transpose { .. } => self.in_host("a transpose"),
-                    DeviceOp::CmpSizeLe { .. } => self.in_host("`CmpSizeLe`"),
+                    DeviceOp::CmpSizeLe { .. } => {
+                        self.outside_lanes("`CmpSizeLe`").and(self.in_host("`CmpSizeLe`"))
+                    }
                     DeviceOp::Barrier(_) => self.in_general_kernel("a barrier"),
                     DeviceOp::Fence(_) => self.in_kernel("a fence"),
                     DeviceOp::Atomic { .. } => self.in_kernel("an atomic"),
@@ -55,7 +59,9 @@ impl Verifier<'_, '_> {
             Query::Address(_) => Ok(()),
             Query::Workers | Query::Worker => self.on(Machine::Cpu, "a query about workers"),
             Query::Device(query) => {
-                self.on(Machine::Device, "a device's query")?;
+                if !matches!(query, GetSize(_)) {
+                    self.on(Machine::Device, "a device's query")?;
+                }
                 match query {
                     GetSize(_) => Ok(()),
                     GetSizeMax(_) => self.in_host("`GetSizeMax`"),

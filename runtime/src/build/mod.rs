@@ -6,6 +6,7 @@ mod compiler;
 mod config;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use kenaz_codegen_cpu::abi::ENTRY_SYMBOL;
 use libloading::os::unix;
@@ -57,11 +58,11 @@ pub(crate) unsafe fn build(source: &str, config: &Config) -> Result<Library, Bui
 }
 
 /// A loaded library and its entry point. It outlives the removal of its file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Library {
     entry: EntryFn,
     origin: Origin,
-    _handle: unix::Library,
+    _handle: Arc<unix::Library>,
 }
 
 impl Library {
@@ -78,7 +79,7 @@ impl Library {
         let handle = unsafe { unix::Library::open(Some(path), flags) }.map_err(explain)?;
         // SAFETY: the ABI gives the symbol this type, and we keep the handle beside the pointer.
         let entry = *unsafe { handle.get::<EntryFn>(ENTRY_SYMBOL) }.map_err(explain)?;
-        Ok(Self { entry, origin, _handle: handle })
+        Ok(Self { entry, origin, _handle: Arc::new(handle) })
     }
 
     pub(crate) fn entry(&self) -> EntryFn {

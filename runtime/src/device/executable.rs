@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram};
+use kenaz_imp::{SizeError, Sizes};
 use kenaz_ir::{Program, Stage, Value, Verified, interpret};
 use kenaz_passes::Options;
 
@@ -17,9 +19,9 @@ pub struct DeviceExecutable {
     device: SharedDevice,
     code: OwnedProgram,
     /// A [`Loaded`] of the device's own types.
-    loaded: Box<dyn Any + Send + Sync>,
+    loaded: Box<dyn AnyLoaded>,
     /// For each foreign function of the code, a program that is its fallback.
-    fallbacks: Vec<Program>,
+    fallbacks: Arc<[Program]>,
     donated: usize,
 }
 
@@ -82,6 +84,18 @@ impl DeviceExecutable {
         &self.code
     }
 
+    /// The named sizes, and the values that calls use.
+    pub fn sizes(&self) -> &Sizes {
+        self.loaded.sizes()
+    }
+
+    /// The same kernels, with other values for some named sizes.
+    pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
+        let changes: Vec<_> = changes.iter().map(|(name, value)| (name.as_ref(), *value)).collect();
+        let (device, code, fallbacks) = (self.device.clone(), self.code.clone(), self.fallbacks.clone());
+        Ok(Self { device, code, loaded: self.loaded.with_sizes(&changes)?, fallbacks, donated: self.donated })
+    }
+
     /// Runs the program, and waits for it to finish. Results that are not kept are downloaded.
     pub fn call(&self, args: &[DeviceArg], kept: &[Keep]) -> Result<Vec<DeviceReturned>, DeviceError> {
         let mut residents =
@@ -101,7 +115,7 @@ impl DeviceExecutable {
         kept: &[Keep],
     ) -> Result<Vec<DeviceReturned>, DeviceError> {
         let loaded: &Loaded<D::Kernel, D::Buffer> =
-            self.loaded.downcast_ref().expect("it was loaded onto this device");
+            (&*self.loaded as &dyn Any).downcast_ref().expect("it was loaded onto this device");
         let values = (0..args.len()).map(|position| self.pass(driver, args, position));
         let values: Vec<_> = values.collect::<Result<_, _>>()?;
         let mut results =
@@ -202,6 +216,22 @@ impl fmt::Debug for DeviceExecutable {
     }
 }
 
+/// What can be asked of a [`Loaded`] without its device.
+trait AnyLoaded: Any + Send + Sync {
+    fn sizes(&self) -> &Sizes;
+    fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Box<dyn AnyLoaded>, SizeError>;
+}
+
+impl<K: Send + Sync + 'static, B: Clone + Send + Sync + 'static> AnyLoaded for Loaded<K, B> {
+    fn sizes(&self) -> &Sizes {
+        self.sizes()
+    }
+
+    fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Box<dyn AnyLoaded>, SizeError> {
+        Ok(Box::new(self.with_sizes(changes)?))
+    }
+}
+
 /// Whether the buffer is that of any argument but the one at `own`.
 fn lies_elsewhere<D: Driver>(buffer: &D::Buffer, args: &[DeviceArg], own: usize) -> bool {
     let mut others = args.iter().enumerate().filter(|&(position, _)| position != own);
@@ -216,7 +246,7 @@ fn load<D: Driver>(
     driver: &mut D,
     code: &OwnedProgram,
     foreign: &[WgslFunction],
-) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
+) -> Result<Box<dyn AnyLoaded>, DeviceError> {
     let _span = tracing::info_span!("load").entered();
     driver.supply(foreign);
     Ok(Box::new(Loaded::new(code, driver, &[]).map_err(DeviceError::of_generated)?))

@@ -43,9 +43,10 @@ struct Runtime {
     fail: unsafe extern "C" fn(&Context, c_uint, *const u64) -> Status,
     print: unsafe extern "C" fn(&Context, c_uint, *const u64),
     foreign: unsafe extern "C" fn(&Context, c_uint, *const u64, *mut u64) -> Status,
-    launch: unsafe extern "C" fn(&Context, KernelFn, *const c_void, i64, c_int) -> Status,
+    launch: unsafe extern "C" fn(&Context, KernelFn, *const c_void, i64, c_int, c_uint) -> Status,
     await_turn: extern "C" fn(&Context, i64) -> Status,
     end_turn: extern "C" fn(&Context, i64),
+    reaches: extern "C" fn(&Context, c_uint, i64, c_uint) -> c_int,
 }
 
 static RUNTIME: Runtime = Runtime {
@@ -57,6 +58,7 @@ static RUNTIME: Runtime = Runtime {
     launch: launch::launch,
     await_turn: launch::await_turn,
     end_turn: launch::end_turn,
+    reaches,
 };
 
 /// Claims the caller's place for a result, by the result's position.
@@ -68,6 +70,7 @@ pub(crate) struct Context<'a> {
     runtime: &'static Runtime,
     workers: i64,
     worker: i64,
+    sizes: *const i64,
     pub(super) call: &'a Call<'a>,
     /// The other workers of the parallel launch that this thread is in.
     pub(super) team: Option<&'a Team<'a>>,
@@ -78,7 +81,8 @@ impl<'a> Context<'a> {
     /// For host code, and for the kernels that run on its thread alone.
     pub(super) fn of_caller(call: &'a Call, claim_place: ClaimPlace<'a>) -> Self {
         let workers = call.executable.workers().count() as i64;
-        Self { runtime: &RUNTIME, workers, worker: 0, call, team: None, claim_place }
+        let sizes = call.executable.size_values().as_ptr();
+        Self { runtime: &RUNTIME, workers, worker: 0, sizes, call, team: None, claim_place }
     }
 
     /// For one worker of a parallel launch.
@@ -179,6 +183,10 @@ extern "C" fn free(context: &Context, block: *const u8) {
     if !block.is_null() {
         drop(context.call.ledgers.remove(context.worker as usize, block));
     }
+}
+
+extern "C" fn reaches(context: &Context, size: c_uint, value: i64, _id: c_uint) -> c_int {
+    (context.call.executable.size_values()[size as usize] <= value).into()
 }
 
 /// # Safety

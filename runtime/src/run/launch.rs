@@ -7,7 +7,7 @@
 //! It may wait for a core, which is why the others soon stop spinning and yield.
 #![expect(unsafe_code, reason = "enters generated kernels")]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use super::context::{Call, Context, KernelFn, SUCCESS, Status};
@@ -44,6 +44,7 @@ pub(super) unsafe extern "C" fn launch(
     uses: *const c_void,
     threads: i64,
     parallel: c_int,
+    _id: c_uint,
 ) -> Status {
     let call = context.call;
     let workers = call.executable.workers();

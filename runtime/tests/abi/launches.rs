@@ -30,7 +30,7 @@ ENTRY {
   NEW(order, args[0], 0, 0);
   NEW(busy, cx->workers, 1, -1);
   i64 next = 0;
-  TRY(RT->launch(cx, kernel, &(struct uses){order, &next, busy, args[1]}, args[0], args[2]));
+  TRY(RT->launch(cx, kernel, &(struct uses){order, &next, busy, args[1]}, args[0], args[2], 0));
   RETURN_VECTOR(order, next);
 }";
 

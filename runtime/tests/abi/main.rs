@@ -5,6 +5,7 @@
 mod calls;
 mod launches;
 mod memory;
+mod sizes;
 
 use std::path::Path;
 
@@ -57,13 +58,17 @@ impl Program<'_> {
         };
         interface.foreign = self.foreign.iter().map(declare).collect();
 
-        let mut config = Config::default();
-        config.threads = threads;
-        config.cache = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kenaz-cache"));
         let source = [DECLARATIONS, HELPERS, self.source].concat();
         // SAFETY: each test's C keeps to the ABI on the arguments that the test gives it.
-        unsafe { Executable::from_c(&source, interface, self.foreign, &config) }.unwrap()
+        unsafe { Executable::from_c(&source, interface, self.foreign, &config(threads)) }.unwrap()
     }
+}
+
+fn config(threads: usize) -> Config {
+    let mut config = Config::default();
+    config.threads = threads;
+    config.cache = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kenaz-cache"));
+    config
 }
 
 fn scalar(value: i64) -> Value {

@@ -86,8 +86,8 @@ fn workers_allocate_and_free_their_own_blocks_and_those_of_others() {
     }
     ENTRY {
       NEW(slots, 2000, 0, 0);
-      TRY(RT->launch(cx, fill, slots, 2000, 1));
-      TRY(RT->launch(cx, drain, slots, 2000, 1));
+      TRY(RT->launch(cx, fill, slots, 2000, 1, 0));
+      TRY(RT->launch(cx, drain, slots, 2000, 1, 0));
       RETURN_VECTOR(slots, 2000);
     }";
     let executable = Program { results: &[VECTOR], source, ..Program::default() }.on_threads(4);

@@ -175,8 +175,8 @@ fn bad_arguments_and_sizes_are_errors() {
     );
     let message =
         |name, value| Loaded::new(&sized, &mut Simulator::new(0), &[(name, value)]).unwrap_err().to_string();
-    assert_eq!(message("grope", 1), r#"the program has no size named "grope", only ["group"]"#);
-    assert_eq!(message("group", 0), r#"size "group" is 0, but this device takes 1 to 1024"#);
+    assert_eq!(message("grope", 1), "the program has no size named `grope`; it has `group`");
+    assert_eq!(message("group", 0), "the size `group` cannot be 0; choose from 1 to 1024");
 }
 
 #[test]

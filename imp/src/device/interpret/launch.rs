@@ -47,7 +47,7 @@ impl<D: Device> Interpreter<'_, D> {
         let word = |&used| match used {
             Use::Scalar(var) | Use::Memory(var) => self.vars[var.id as usize],
             Use::Data(position, _) => Word::Address(self.constants[position]),
-            Use::Size(size) => self.loaded.sizes[size.0].into(),
+            Use::Size(size) => self.loaded.sizes[size.0].value.into(),
         };
         let args = kernel.uses.iter().map(word).map(|word| match word {
             Word::Scalar(value) => Arg::Scalar(value),

@@ -224,7 +224,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
             Instr::Launch { kernel, threads, parallel: _ } => self.launch_map(kernel, threads)?,
             Instr::Device(&DeviceOp::Dispatch { kernel, groups }) => self.dispatch(kernel, groups)?,
             Instr::Device(&DeviceOp::CmpSizeLe { result, size, value }) => {
-                let holds = self.loaded.sizes[size.0] <= self.int(value)?;
+                let holds = self.loaded.sizes[size.0].value <= self.int(value)?;
                 self.set(result, Word::Scalar(holds.into()));
             }
             Instr::Device(&DeviceOp::AllowReads { memory, count }) => {
@@ -278,7 +278,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
             Expr::Query(Query::Address(memory)) => {
                 self.get(memory).address().in_bytes(memory.ty.prim()).into()
             }
-            Expr::Query(Query::Device(DeviceQuery::GetSize(size))) => self.loaded.sizes[size.0].into(),
+            Expr::Query(Query::Device(DeviceQuery::GetSize(size))) => self.loaded.sizes[size.0].value.into(),
             Expr::Query(Query::Device(DeviceQuery::GetSizeMax(class))) => {
                 self.queue.idle_device().max_size(class).into()
             }
