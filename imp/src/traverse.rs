@@ -137,8 +137,26 @@ pub trait Rewrite<'a> {
     /// The builder whose arena holds the new nodes.
     fn builder(&self) -> &Builder<'a>;
 
-    /// What replaces a nested block.
-    fn block(&mut self, block: Block<'a>) -> Block<'a>;
+    /// What replaces a block.
+    fn block(&mut self, block: Block<'a>) -> Block<'a> {
+        let span = self.builder().open_block();
+        for stmt in block {
+            self.builder().set_span(stmt.span);
+            self.instr(stmt.instr);
+        }
+        self.builder().close_block(span)
+    }
+
+    /// Emits the statements, if any, that replace one. They keep its position in the source.
+    fn instr(&mut self, instr: Instr<'a>) {
+        self.keep(instr);
+    }
+
+    /// Emits the same instruction with its direct parts rewritten.
+    fn keep(&mut self, instr: Instr<'a>) {
+        let instr = self.parts_of(instr);
+        self.builder().emit(instr);
+    }
 
     /// What replaces a variable that is read or assigned. Declarations stay as they are.
     fn var(&mut self, var: Var) -> Var {

@@ -31,7 +31,7 @@ mod tiles;
 mod value;
 mod variables;
 
-use kenaz_imp::{Block, Builder, Bump, Expr, Function, Instr, LaneOp, Program, Rewrite, StoreHint, Var};
+use kenaz_imp::{Builder, Bump, Expr, Function, Instr, LaneOp, Program, Rewrite, StoreHint, Var};
 use kenaz_ir::Prim;
 use rustc_hash::FxHashMap;
 
@@ -68,28 +68,23 @@ impl<'a> Rewrite<'a> for OneLane<'a, '_> {
         self.context.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
+    fn instr(&mut self, instr: Instr<'a>) {
         let b = self.context.b;
-        b.block(|| {
-            for stmt in block {
-                b.set_span(stmt.span);
-                match stmt.instr {
-                    Instr::Lanes { lane, count: 1, body } => {
-                        b.emit(Instr::Let(lane, 0.into()));
-                        b.splice(self.block(body));
-                    }
-                    Instr::Lanes { lane, count, body } => {
-                        b.splice(prune::prune(b, control::vectorise_lanes(self.context, lane, count, body)));
-                    }
-                    Instr::EachLane(body) => b.splice(self.block(body)),
-                    // A value that is not kept may still be written.
-                    Instr::Compress { memory, index, value, keep: _ } => {
-                        b.emit(self.parts_of(Instr::Store { memory, index, value, hint: StoreHint::Cached }));
-                    }
-                    instr => b.emit(self.parts_of(instr)),
-                }
+        match instr {
+            Instr::Lanes { lane, count: 1, body } => {
+                b.emit(Instr::Let(lane, 0.into()));
+                b.splice(self.block(body));
             }
-        })
+            Instr::Lanes { lane, count, body } => {
+                b.splice(prune::prune(b, control::vectorise_lanes(self.context, lane, count, body)));
+            }
+            Instr::EachLane(body) => b.splice(self.block(body)),
+            // A value that is not kept may still be written.
+            Instr::Compress { memory, index, value, keep: _ } => {
+                self.keep(Instr::Store { memory, index, value, hint: StoreHint::Cached });
+            }
+            _ => self.keep(instr),
+        }
     }
 
     fn var(&mut self, var: Var) -> Var {

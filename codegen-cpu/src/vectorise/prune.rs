@@ -45,18 +45,12 @@ impl<'a> Rewrite<'a> for Sweep<'a, '_> {
         self.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        let b = self.b;
-        b.block(|| {
-            for stmt in block {
-                b.set_span(stmt.span);
-                match self.parts_of(stmt.instr) {
-                    Instr::If { yes: [], no: [], .. } | Instr::For { body: [], .. } => {}
-                    instr if defined(instr).is_some_and(|var| !self.needed.contains(&var)) => {}
-                    instr => b.emit(instr),
-                }
-            }
-        })
+    fn instr(&mut self, instr: Instr<'a>) {
+        match self.parts_of(instr) {
+            Instr::If { yes: [], no: [], .. } | Instr::For { body: [], .. } => {}
+            instr if defined(instr).is_some_and(|var| !self.needed.contains(&var)) => {}
+            instr => self.b.emit(instr),
+        }
     }
 
     fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {

@@ -23,22 +23,6 @@ impl<'a> Rewrite<'a> for Legaliser<'_, 'a> {
         self.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        let b = self.b;
-        b.block(|| {
-            for stmt in block {
-                b.set_span(stmt.span);
-                self.instr(stmt.instr);
-            }
-        })
-    }
-
-    fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {
-        expr
-    }
-}
-
-impl<'a> Legaliser<'_, 'a> {
     fn instr(&mut self, instr: Instr<'a>) {
         let b = self.b;
         match instr {
@@ -56,10 +40,16 @@ impl<'a> Legaliser<'_, 'a> {
                 self.inline(self.functions[position], args, results);
             }
             Instr::Device(DeviceOp::AllowReads { .. }) => {}
-            _ => b.emit(self.parts_of(instr)),
+            _ => self.keep(instr),
         }
     }
 
+    fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {
+        expr
+    }
+}
+
+impl<'a> Legaliser<'_, 'a> {
     fn inline(&mut self, function: Function<'a>, args: &[Expr<'a>], results: &[Var]) {
         let b = self.b;
         for &result in results {

@@ -188,11 +188,20 @@ impl<'a> Builder<'a> {
 
     /// The block of the statements that `fill` emits, and what it returns.
     pub fn block_with<R>(&self, fill: impl FnOnce() -> R) -> (Block<'a>, R) {
-        let span = self.span();
-        self.open.borrow_mut().push(Vec::new());
+        let span = self.open_block();
         let result = fill();
+        (self.close_block(span), result)
+    }
+
+    /// Starts a block, and gives the position to restore at its end.
+    pub(crate) fn open_block(&self) -> Span {
+        self.open.borrow_mut().push(Vec::new());
+        self.span()
+    }
+
+    pub(crate) fn close_block(&self, span: Span) -> Block<'a> {
         self.set_span(span);
-        (self.slice(&self.open.borrow_mut().pop().expect("the block is still open")), result)
+        self.slice(&self.open.borrow_mut().pop().expect("the block is still open"))
     }
 
     /// The block of the statements that `fill` emits.

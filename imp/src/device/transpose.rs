@@ -15,8 +15,8 @@ use indexmap::IndexSet;
 use kenaz_ir::{Prim, Scalar};
 
 use crate::{
-    Block, Builder, Callee, DeviceOp, DeviceQuery, Expr, Function, Instr, Kernel, Program, Rewrite,
-    SizeClass, Slot, Space, Stmt, Var, for_each_stmt,
+    Builder, Callee, DeviceOp, DeviceQuery, Expr, Function, Instr, Kernel, Program, Rewrite, SizeClass, Slot,
+    Space, Var, for_each_stmt,
 };
 
 const SIDE: i64 = 32;
@@ -55,21 +55,18 @@ impl<'a> Rewrite<'a> for Calls<'a> {
         &self.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        self.b.arena().alloc_slice_fill_iter(block.iter().map(|&stmt| {
-            let instr = match stmt.instr {
-                Instr::Device(&DeviceOp::Transpose { to, from, count, rows, columns }) => Instr::Call {
-                    callee: Callee::Defined(self.prims.get_index_of(&to.ty().prim()).expect("it was listed")),
-                    args: self.b.slice(&[to, count, columns, rows, from, count, rows, columns]),
-                    results: &[],
-                },
-                Instr::Call { callee: Callee::Defined(position), args, results } => {
-                    Instr::Call { callee: Callee::Defined(self.prims.len() + position), args, results }
-                }
-                instr => self.parts_of(instr),
-            };
-            Stmt { instr, ..stmt }
-        }))
+    fn instr(&mut self, instr: Instr<'a>) {
+        let (position, args, results) = match instr {
+            Instr::Device(&DeviceOp::Transpose { to, from, count, rows, columns }) => {
+                let position = self.prims.get_index_of(&to.ty().prim()).expect("it was listed");
+                (position, self.b.slice(&[to, count, columns, rows, from, count, rows, columns]), &[][..])
+            }
+            Instr::Call { callee: Callee::Defined(position), args, results } => {
+                (self.prims.len() + position, args, results)
+            }
+            _ => return self.keep(instr),
+        };
+        self.b.emit(Instr::Call { callee: Callee::Defined(position), args, results });
     }
 }
 

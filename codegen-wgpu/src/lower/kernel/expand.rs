@@ -257,21 +257,13 @@ impl<'a> Rewrite<'a> for Expander<'_, '_, 'a, '_> {
         self.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        let b = self.b;
-        b.block(|| {
-            for stmt in block {
-                b.set_span(stmt.span);
-                match stmt.instr {
-                    Instr::Allocate { memory, shape, contents, .. } if self.places.contains_key(&memory) => {
-                        self.allocate(memory, shape, contents);
-                    }
-                    Instr::Free(Expr::Var(memory)) if self.plan.sources.contains_key(&memory) => {
-                        self.free(memory)
-                    }
-                    instr => b.emit(self.parts_of(instr)),
-                }
+    fn instr(&mut self, instr: Instr<'a>) {
+        match instr {
+            Instr::Allocate { memory, shape, contents, .. } if self.places.contains_key(&memory) => {
+                self.allocate(memory, shape, contents);
             }
-        })
+            Instr::Free(Expr::Var(memory)) if self.plan.sources.contains_key(&memory) => self.free(memory),
+            _ => self.keep(instr),
+        }
     }
 }

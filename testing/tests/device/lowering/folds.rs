@@ -2,7 +2,7 @@
 
 use kenaz_imp::device::{Error, OwnedProgram};
 use kenaz_imp::sim::ViolationKind;
-use kenaz_imp::{Block, Builder, Bump, DeviceOp, Function, Instr, Rewrite, Stmt};
+use kenaz_imp::{Builder, Bump, DeviceOp, Function, Instr, Rewrite};
 use kenaz_ir::Value;
 
 use super::*;
@@ -149,16 +149,12 @@ impl<'a> Rewrite<'a> for Saboteur<'a> {
         &self.b
     }
 
-    fn block(&mut self, block: Block<'a>) -> Block<'a> {
-        let mut kept = Vec::new();
-        for &Stmt { instr, span } in block {
-            let is_barrier = matches!(instr, Instr::Device(DeviceOp::Barrier(_)));
-            self.barriers += usize::from(is_barrier);
-            if !is_barrier || self.barriers != self.victim {
-                kept.push(Stmt { instr: self.parts_of(instr), span });
-            }
+    fn instr(&mut self, instr: Instr<'a>) {
+        let is_barrier = matches!(instr, Instr::Device(DeviceOp::Barrier(_)));
+        self.barriers += usize::from(is_barrier);
+        if !is_barrier || self.barriers != self.victim {
+            self.keep(instr);
         }
-        self.b.slice(&kept)
     }
 }
 
