@@ -1,5 +1,6 @@
 //! Random programs, pass-test files and hand-built device programs for testing kenaz.
 
-pub mod file_test;
 pub mod hand_built;
 pub mod random;
+
+pub use kenaz_filetest as file_test;

@@ -34,7 +34,6 @@ pub use cpu::check_cpu;
 #[cfg(feature = "gpu")]
 pub use gpu::check_gpu;
 pub use passes::check_passes;
-pub(crate) use search::catching;
 pub use search::{Counterexample, Mismatch, check_target, search};
 pub use shrink::shrink;
 pub use sim::check_sim;

@@ -5,8 +5,8 @@ use kenaz_ir::{Body, Fault, Linkage, Op, Program};
 use kenaz_passes::{Options, Pass};
 use rustc_hash::FxHashSet;
 
-use super::search::catching;
 use super::{Case, Mismatch, Observation, STEPS, agree, observe};
+use crate::file_test::catching;
 use crate::file_test::read_options;
 
 /// Tests that the program verifies, agrees and prints the same lines after each pass of the

@@ -1,7 +1,7 @@
 //! Looking for a case that fails a test.
 
+use kenaz_filetest::catching;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Case, Outcome, agree, shrink};
 
@@ -62,12 +62,4 @@ pub fn check_target(case: &Case, name: &str, run: impl FnOnce(&Case) -> Outcome)
     };
     let actual = catching(|| run(case)).map_err(|message| blame("panics", message))?;
     agree(&case.expected(), &actual).map_err(|difference| blame("disagrees", difference))
-}
-
-/// Turns a panic into its message.
-pub(crate) fn catching<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text = panic.downcast_ref::<&str>().map(|&text| text.to_owned());
-        text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default()
-    })
 }

@@ -104,7 +104,7 @@ impl<'t> Directives<'t> {
 }
 
 /// The options that the value of an `// options:` line describes.
-pub(crate) fn read_options(text: &str) -> Result<Options, String> {
+pub fn read_options(text: &str) -> Result<Options, String> {
     let mut read = Directives::blank();
     text.split_whitespace().try_for_each(|option| read.set_option(option))?;
     Ok(read.options)

@@ -15,15 +15,15 @@ mod directives;
 mod structure;
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use kenaz_ir::text::{parse, parse_named};
 use kenaz_ir::{Program, Span};
 use kenaz_passes::{Options, Pass};
 
-pub(crate) use self::case::show;
+pub use self::case::show;
 use self::directives::Directives;
-pub(crate) use self::directives::read_options;
-use crate::random::catching;
+pub use self::directives::read_options;
 
 /// Runs the test in `text`. `file` names it in spans and messages.
 pub fn run(file: &str, text: &str) -> Result<(), TestFailure> {
@@ -61,6 +61,14 @@ impl fmt::Debug for TestFailure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// Turns a panic into its message.
+pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<&str>().map(|&text| text.to_owned());
+        text.or_else(|| panic.downcast_ref::<String>().cloned()).unwrap_or_default()
+    })
 }
 
 fn run_pass(pass: Pass, program: &Program, options: &Options) -> Result<Program, String> {

@@ -100,7 +100,7 @@ fn same_value(a: &Value, b: &Value) -> bool {
 }
 
 /// A value as a directive writes it.
-pub(crate) fn show(value: &Value) -> String {
+pub fn show(value: &Value) -> String {
     match value {
         Value::Array(array) if array.bytes().is_empty() => {
             array.shape().iter().fold("empty".to_owned(), |text, size| format!("{text}[{size}]"))
