@@ -45,8 +45,8 @@ pub mod prelude {
     pub use crate::{
         Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Bits, Float, Int, Num, Prim, Tensor, Val, Value,
     };
+    pub use crate::{Boundary, NOWHERE, Segments, Window, flat_index, lit, multi_index, val};
     pub use crate::{Compiled, DeviceArray, Target, compile, compile_for, foreign, function};
-    pub use crate::{NOWHERE, Segments, flat_index, lit, multi_index, val};
     pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};
     pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate};
 }

@@ -50,6 +50,7 @@ faults! {
     ZeroStep "zero_step" "the step is zero",
     OffsetsFall "offsets_fall" "offsets fall from {} to {}",
     OffsetOutOfRange "offset_out_of_range" "offset {} is out of range for length {}",
+    OffsetBeyondRadius "offset_beyond_radius" "offset {} is beyond the declared radius {}",
     EmptyFold "empty_fold" "there is no element to fold, and no neutral element",
     DivisionByZero "division_by_zero" "division of {} by zero",
     OutOfMemory "out_of_memory" "out of memory for an array of {} elements",

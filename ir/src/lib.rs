@@ -7,6 +7,7 @@
 mod builder;
 mod dependence;
 mod failure;
+mod footprint;
 pub mod interpret;
 pub mod invariance;
 mod op;
@@ -26,10 +27,11 @@ mod verify;
 
 pub use builder::Builder;
 pub use failure::{Failure, Fault, fill_template};
+pub use footprint::{Access, Coordinate, Footprint, Offset, Path, Step};
 pub use op::{Check, Conflict, Direction, Inclusion, Map, Monoid, Op, ScanKind, Scatter};
 pub use perfect_nest::PerfectNest;
 pub use program::{Body, Function, FunctionId, Linkage, Program, Stage, Stmt};
-pub use scalar::{MathFn, Prim, Scalar, ScalarOp};
+pub use scalar::{Edge, MathFn, Prim, Scalar, ScalarOp, StencilOp};
 pub use segmented::{Schedule, SegKind, SegOp, Threshold};
 pub use span::Span;
 pub use substitute::Substitution;

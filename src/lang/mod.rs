@@ -5,6 +5,7 @@
 
 mod array;
 mod axis;
+mod boundary;
 mod control;
 mod create;
 mod emit;
@@ -23,10 +24,12 @@ mod scatter;
 mod segments;
 mod shape;
 mod size;
+mod stencil;
 mod trace;
 mod value;
 mod view;
 
+pub use boundary::{Boundaries, Boundary, IndexFunction};
 pub use control::{assert, cond, debug_print, for_loop, select, switch, while_loop};
 pub use create::{Embed, constant, generate, generate_2d, generate_nd, iota, replicate};
 pub use function::{Function, function};
@@ -39,6 +42,7 @@ pub use scalar::{lit, val};
 pub use scatter::NOWHERE;
 pub use segments::Segments;
 pub use shape::{flat_index, multi_index};
+pub use stencil::Window;
 pub(crate) use trace::{Operation, TraceError};
 pub use value::{Idx, IntoValue, Leaf, Leaves, Lift, Tensor, Value};
 

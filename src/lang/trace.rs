@@ -49,6 +49,8 @@ pub(super) enum Mistake {
     UnsizedAxis,
     #[error("the message of an `assert` can show scalars, but not arrays")]
     ArrayInAssertion,
+    #[error("a boundary function of {function} indices does not fit a stencil of rank {stencil}")]
+    BoundaryRank { function: usize, stencil: usize },
 }
 
 /// Unique in the process.
@@ -89,6 +91,8 @@ pub(super) struct Trace {
     pub(super) attachments: Vec<(String, Box<dyn Any>)>,
     /// Whether the trace exists only to absorb one operation outside any `compile`.
     pub(super) is_scratch: bool,
+    /// Bodies that were traced once, to be copied wherever they are used.
+    pub(super) templates: Vec<Body>,
     atoms: Vec<Atom>,
     entries: Vec<Entry>,
     scopes: Vec<Scope>,
@@ -159,6 +163,7 @@ impl Running {
             builder: Builder::new(),
             attachments: Vec::new(),
             is_scratch: false,
+            templates: Vec::new(),
             atoms: Vec::new(),
             entries: Vec::new(),
             scopes: vec![Scope { is_open: true, function: 0 }],

@@ -20,7 +20,7 @@ impl Unit {
         let libm =
             |name| format!("__builtin_{name}{}({})", if prim == Prim::F32 { "f" } else { "" }, commas(args));
         let promoted = match op {
-            Math(_) => panic!("maths functions are lowered before C is emitted"),
+            Math(_) | Stencil(_) => panic!("`{}` is written out before C is emitted", op.name()),
             Rem if prim.is_float() => panic!("float remainders are lowered before C is emitted"),
             Div | Rem if prim.is_signed() => return None,
             Neg => format!("(-{a})"),

@@ -17,7 +17,7 @@ fn cases(suite: &Suite) {
         let length = (n * n).next_multiple_of(GROUP);
         let columns: [Vec<_>; 3] = [1, n, 7].map(|run| (0..length).map(|k| edges[k / run % n]).collect());
         let each_once = [columns[0][..GROUP].to_vec()];
-        for op in ScalarOp::all().filter(|&op| !matches!(op, ScalarOp::Math(_))) {
+        for op in ScalarOp::all().filter(|&op| !matches!(op, ScalarOp::Math(_) | ScalarOp::Stencil(_))) {
             let mut operands = if op.arity() == 1 { &each_once } else { &columns[..op.arity()] }.to_vec();
             if op == ScalarOp::Select {
                 operands[0] = (0..length).map(|k| (k % 3 == 0).into()).collect();

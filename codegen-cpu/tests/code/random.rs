@@ -188,7 +188,7 @@ impl<'a> Generator<'a, '_> {
             }
             // The bits of a NaN are not defined.
             let is_excluded = prims[0].is_float() && matches!(op, ScalarOp::Rem | ScalarOp::Bitcast(_));
-            if op.result(&prims) == Some(prim) && !is_excluded && !matches!(op, ScalarOp::Math(_)) {
+            if op.result(&prims) == Some(prim) && !is_excluded && !op.is_written_out(prims[0]) {
                 break (op, prims);
             }
         };

@@ -7,6 +7,7 @@ mod fold;
 mod offsets;
 mod operand;
 mod segmented;
+mod stencil;
 mod storage;
 
 use std::cell::RefCell;
@@ -19,6 +20,7 @@ use self::destination::Destination;
 pub use self::fold::Accumulator;
 pub use self::operand::{Array, Operand};
 pub use self::segmented::{Range, Segmented, lent, operands, scalars};
+use self::stencil::Assumption;
 use self::storage::LoopSpares;
 use crate::{
     Builder, Callee, Contents, Expr, ForeignFunction, Function, Instr, Program, Site, SizeClass, Slot, Type,
@@ -65,6 +67,7 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, backend: &dyn Backend<'a>) 
         values: RefCell::new(vec![None; program.vars.len()]),
         destinations: RefCell::default(),
         loops: RefCell::default(),
+        assumptions: RefCell::default(),
     };
     let (mut functions, mut foreign) = (Vec::new(), Vec::new());
     for (position, function) in program.functions.iter().enumerate() {
@@ -101,6 +104,7 @@ pub struct Lowering<'a, 'p> {
     values: RefCell<Vec<Option<Operand<'a>>>>,
     destinations: RefCell<FxHashMap<VarId, Destination<'a>>>,
     loops: RefCell<Vec<LoopSpares<'a>>>,
+    assumptions: RefCell<FxHashMap<VarId, Assumption>>,
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -171,7 +175,15 @@ impl<'a> Lowering<'a, '_> {
         let span = self.b.span();
         for stmt in stmts {
             self.b.set_span(stmt.span);
-            self.define(&stmt.results, self.operation(&stmt.op, &stmt.results));
+            let assumption = stmt.results.first().and_then(|var| self.assumptions.borrow().get(var).copied());
+            let values = match (assumption, &stmt.op) {
+                (Some(Assumption::Hoisted), _) => continue,
+                (Some(Assumption::Inside), Op::Scalar(op, operands)) => {
+                    vec![self.b.bind(stencil::inside(&self.b, *op, &self.scalars(operands))).into()]
+                }
+                (_, op) => self.operation(op, &stmt.results),
+            };
+            self.define(&stmt.results, values);
         }
         self.b.set_span(span);
     }
@@ -258,6 +270,7 @@ impl<'a> Lowering<'a, '_> {
         let features = self.backend.features();
         match (op, operands) {
             (ScalarOp::Math(function), _) => math::call(&self.b, features, function, operands),
+            (ScalarOp::Stencil(op), _) => stencil::expand(&self.b, op, operands),
             (ScalarOp::Rem, &[a, divisor]) if a.ty().prim().is_float() => {
                 math::remainder(&self.b, features, a, divisor)
             }

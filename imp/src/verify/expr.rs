@@ -37,8 +37,11 @@ impl<'a> Verifier<'_, 'a> {
                     Rule::Type,
                     format_args!("{expr} is not a {ty}"),
                 )?;
-                let is_maths = matches!(op, ScalarOp::Math(_)) || op == ScalarOp::Rem && ty.prim().is_float();
-                self.require(!is_maths, Rule::Place, format_args!("`{}` is not written out", op.name()))
+                self.require(
+                    !op.is_written_out(ty.prim()),
+                    Rule::Place,
+                    format_args!("`{}` is not written out", op.name()),
+                )
             }
             Expr::Lane(op, ty, operands) => {
                 self.in_lanes("an operation across lanes")?;

@@ -15,6 +15,13 @@ impl ScalarOp {
         match self {
             Self::Select => Some(if first.bits() != 0 { operands[1] } else { operands[2] }),
             Self::Bitcast(to) => Some(Scalar::from_bits(to, first.bits())),
+            Self::Stencil(op) => {
+                let result = self.result(&[prim; 3][..op.arity()]).expect("`i64` operands");
+                Some(Scalar::from_int(
+                    result,
+                    op.eval(padded.map(|x| x.as_int().expect("an integer operand"))),
+                ))
+            }
             _ if prim.is_float() => {
                 Some(self.eval_float(prim, padded.map(|x| x.as_float().expect("a float operand"))))
             }

@@ -4,7 +4,9 @@ mod constant;
 mod eval;
 mod op;
 mod prim;
+mod stencil;
 
 pub use constant::Scalar;
 pub use op::{MathFn, ScalarOp};
 pub use prim::Prim;
+pub use stencil::{Edge, StencilOp};

@@ -1,6 +1,6 @@
 //! The scalar operations, their names and their types.
 
-use super::Prim;
+use super::{Prim, StencilOp};
 
 /// An operation on scalars. Operands have one type, unless the variant says otherwise, and
 /// integers wrap.
@@ -72,6 +72,8 @@ pub enum ScalarOp {
     Bitcast(Prim),
     /// A function of floats that is not correctly rounded.
     Math(MathFn),
+    /// Index arithmetic at the boundary of an array.
+    Stencil(StencilOp),
 }
 
 macro_rules! math_functions {
@@ -138,7 +140,9 @@ impl ScalarOp {
             Select,
         ];
         let casts = Prim::ALL.iter().flat_map(|&to| [Cast(to), Bitcast(to)]);
-        unary.into_iter().chain(others).chain(casts).chain(MathFn::ALL.iter().copied().map(Math))
+        let (maths, stencils) =
+            (MathFn::ALL.iter().copied().map(Math), StencilOp::ALL.iter().copied().map(Stencil));
+        unary.into_iter().chain(others).chain(casts).chain(maths).chain(stencils)
     }
 
     /// The name in printed code. That of a cast leaves out the type.
@@ -177,6 +181,7 @@ impl ScalarOp {
             Self::Cast(_) => "cast",
             Self::Bitcast(_) => "bitcast",
             Self::Math(function) => function.name(),
+            Self::Stencil(op) => op.name(),
         }
     }
 
@@ -190,6 +195,7 @@ impl ScalarOp {
             And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le => 2,
             MulAdd | Select => 3,
             Math(function) => function.arity(),
+            Stencil(op) => op.arity(),
         }
     }
 
@@ -209,10 +215,12 @@ impl ScalarOp {
             Sqrt | Floor | Ceil | Trunc | RoundEven | MulAdd | Math(_) => prim.is_float(),
             CountOnes | LeadingZeros | TrailingZeros | MulHigh | Shl | Shr => prim.is_int(),
             Eq | Ne | Lt | Le | Select | Cast(_) => true,
+            Stencil(_) => prim == Prim::I64,
             Bitcast(to) => to.bytes() == prim.bytes() && to != Prim::Bool && prim != Prim::Bool,
         };
         (accepted && alike.iter().all(|&other| other == prim)).then_some(match self {
             Cast(to) | Bitcast(to) => to,
+            Stencil(StencilOp::StaysInside) => Prim::Bool,
             _ if self.is_comparison() => Prim::Bool,
             _ => prim,
         })
@@ -221,6 +229,12 @@ impl ScalarOp {
     /// Whether this is `Eq`, `Ne`, `Lt` or `Le`.
     pub const fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
+    }
+
+    /// Whether ImpCode lacks the operation on operands of type `prim`, so that the lowering writes it out
+    /// in others.
+    pub const fn is_written_out(self, prim: Prim) -> bool {
+        matches!(self, Self::Math(_) | Self::Stencil(_)) || matches!(self, Self::Rem) && prim.is_float()
     }
 
     /// Whether the two operands may be swapped.

@@ -17,7 +17,7 @@
 //! |---|---|
 //! | [`walk`] | The scoped environment, and what every statement goes through |
 //! | [`facts`] | What is known of integers, and the prover |
-//! | [`scalars`], [`sums`] | Scalar rules |
+//! | [`scalars`], [`sums`], [`stencils`] | Scalar rules |
 //! | [`control`] | Branches and loops |
 //! | [`arrays`], [`maps`] | Reads and reshapes; maps, segmented operations and monoids |
 //! | [`sharing`] | Equality of operations up to renaming |
@@ -32,6 +32,7 @@ mod maps;
 mod prune;
 mod scalars;
 mod sharing;
+mod stencils;
 mod sums;
 mod walk;
 

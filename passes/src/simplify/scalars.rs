@@ -61,6 +61,7 @@ impl Simplifier {
         match op {
             Select => self.select(a, b, c),
             Cast(to) => self.cast(to, a),
+            Stencil(op) => self.stencil(op, expr.args),
             Bitcast(to) if to == prim => Some(a),
             Bitcast(to) if to.is_int() && prim.is_int() => Some(self.scalar(Cast(to), &[a])),
             Bitcast(_) => match self.facts.definition(a)? {

@@ -45,8 +45,7 @@ fn every_scalar_operation_agrees_with_its_definition() {
     };
     for (op, &prim) in ScalarOp::all().flat_map(|op| Prim::ALL.iter().map(move |prim| (op, prim))) {
         let prims = &[if op == ScalarOp::Select { Prim::Bool } else { prim }, prim, prim][..op.arity()];
-        let is_written_out = matches!(op, ScalarOp::Math(_)) || op == ScalarOp::Rem && prim.is_float();
-        let Some(result) = op.result(prims).filter(|_| !is_written_out) else { continue };
+        let Some(result) = op.result(prims).filter(|_| !op.is_written_out(prim)) else { continue };
         let rows = prims.iter().fold(vec![vec![]], |rows: Vec<Vec<Scalar>>, &prim| {
             rows.iter().flat_map(|row| samples(prim).map(|next| [&row[..], &[next]].concat())).collect()
         });

@@ -62,6 +62,16 @@ fn each_scalar_operation_gives_what_rust_does() {
         ("cast<i32>(nan_f32)", "0"),
         ("cast<bool>(256)", "true"),
         ("bitcast<u32>(1.0f32)", "1065353216"),
+        ("step_clamp(2, 9223372036854775807, 5)", "4"),
+        ("step_clamp(9, -1, 5)", "3"),
+        ("step_mirror(0, -7, 3)", "1"),
+        ("step_mirror(0, 1, 1)", "0"),
+        ("step_wrap(2, 9223372036854775807, 5)", "4"),
+        ("step_wrap(2, 1, -5)", "0"),
+        ("stays_inside(2, 2, 5)", "true"),
+        ("stays_inside(5, -1, 5)", "false"),
+        ("limit_offset(-7, 2)", "-2"),
+        ("limit_offset(7, -2)", "0"),
     ];
     for (call, expected) in table {
         let function = format!("fn main() {{ %x = {call} yield %x }}");

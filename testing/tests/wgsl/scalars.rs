@@ -8,12 +8,11 @@ use crate::corpus::Sample;
 
 /// The operations of ImpCode whose last operand is a `prim`, with the types of their results.
 pub(crate) fn operations(prim: Prim, has_f64: bool) -> Vec<(ScalarOp, Prim)> {
-    let is_written_out = |op| matches!(op, ScalarOp::Math(_)) || op == ScalarOp::Rem && prim.is_float();
     let typed = |op: ScalarOp| match op {
         ScalarOp::Select => Some((op, prim)),
         _ => Some((op, op.result(&vec![prim; op.arity()])?)),
     };
-    let all = ScalarOp::all().filter(|&op| !is_written_out(op)).filter_map(typed);
+    let all = ScalarOp::all().filter(|op| !op.is_written_out(prim)).filter_map(typed);
     all.filter(|&(_, result)| has_f64 || result != Prim::F64).collect()
 }
 

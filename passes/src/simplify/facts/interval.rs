@@ -1,6 +1,6 @@
 //! Constant bounds of integers and booleans.
 
-use kenaz_ir::{Prim, ScalarOp};
+use kenaz_ir::{Prim, ScalarOp, StencilOp};
 
 /// The values from `least` to `greatest`, both included. It is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,8 @@ impl Interval {
             Shr => Self::new(a.least.min(0), a.greatest.max(0)),
             CountOnes | LeadingZeros | TrailingZeros => Self::new(0, bits),
             Select => b.hull(c),
+            Stencil(StencilOp::Step(_)) => Self::new(0, (c.greatest - 1).max(0)),
+            Stencil(StencilOp::LimitOffset) => Self::new(-b.greatest.max(0), b.greatest.max(0)),
             // A float's interval fits no integer type.
             Cast(_) | Bitcast(_) => a,
             _ => return None,
@@ -122,7 +124,7 @@ mod tests {
                 let Some(result) = op.result(&vec![prim; op.arity()]) else { continue };
                 let seconds = if op.arity() == 1 { &samples[..1] } else { &samples[..] };
                 for (&(x, a), &(y, b)) in samples.iter().flat_map(|a| seconds.iter().map(move |b| (a, b))) {
-                    let operands = [x, y].map(|value| Scalar::from_int(prim, value));
+                    let operands = [x, y, y].map(|value| Scalar::from_int(prim, value));
                     let Some(value) = op.eval(&operands[..op.arity()]).and_then(Scalar::as_int) else {
                         continue;
                     };

@@ -5,7 +5,7 @@
 //! it, what its operation implies, and its interval. Giving up is always safe. See
 //! Note [Forms and wrapping].
 
-use kenaz_ir::{Atom, ScalarOp, VarId};
+use kenaz_ir::{Atom, ScalarOp, StencilOp, VarId};
 
 use super::{Expr, Facts, Interval, Linear, MAX_TRIED};
 
@@ -151,6 +151,9 @@ impl Facts {
                             Linear::from(var).plus(1, &b.into()).and_then(|sum| sum.offset(-1)),
                             path,
                         ))
+            }
+            ScalarOp::Stencil(StencilOp::Step(_)) => {
+                wants_upper && self.derives_le(Atom::size(0), c, 1) && at_most(self, c, 1)
             }
             ScalarOp::Shr | ScalarOp::Div => self.derives_for_quotient(goal, op, a, b, path),
             ScalarOp::Mul if b.as_var().is_some() => self.product_bound(a, b).is_some_and(|bound| {

@@ -1,7 +1,7 @@
 //! Scalars: literals, arithmetic, indices, reads, assertions and prints.
 
 use kenaz_ir::ScalarOp::*;
-use kenaz_ir::{Atom, Fault, Op, Prim, Scalar, VarId};
+use kenaz_ir::{Atom, Fault, Op, Prim, Scalar, StencilOp, VarId};
 
 use super::Generator;
 use super::scope::{ONE, ZERO};
@@ -99,6 +99,11 @@ impl Generator {
                 self.op(op, [a])
             }
             8 | 9 => self.division(a),
+            10 | 11 if prim == Prim::I64 => {
+                let op = self.one_of(StencilOp::ALL);
+                let operands = [a, self.scalar(prim), self.scalar(prim)];
+                self.builder.scalar(Stencil(op), &operands[..op.arity()])
+            }
             _ => {
                 let op = self.one_of(&[Add, Add, Sub, Mul, Mul, MulHigh, Min, Max, And, Or, Xor, Shl, Shr]);
                 let b = self.scalar(prim);
