@@ -1,7 +1,7 @@
 //! Which inputs each program takes, and which outputs it gives.
 
 use anyhow::Result;
-use kenaz_bench::programs::{pointwise, streams};
+use kenaz_bench::programs::{pointwise, stencils, streams};
 use ndarray::{Array1, Array2};
 
 use crate::job::Job;
@@ -11,6 +11,10 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "dot_chain" => dot_chain,
         "black_scholes" => black_scholes,
         "mandelbrot" => mandelbrot,
+        "blur" => blur,
+        "harris" => harris,
+        "hotspot" => hotspot,
+        "life" => life,
         "transpose" => transpose,
         "scan" => scan,
         "filter" => filter,
@@ -40,6 +44,28 @@ fn mandelbrot(job: &Job) -> Result<()> {
     let (re, im, limit): (Array1<f32>, Array1<f32>, i32) =
         (job.array("re")?, job.array("im")?, job.scalar("limit")?);
     job.save("counts", &job.time(pointwise::mandelbrot, |f| f.call(&re, &im, limit))?)
+}
+
+fn blur(job: &Job) -> Result<()> {
+    let image: Array2<f32> = job.array("image")?;
+    job.save("blurred", &job.time(stencils::blur, |f| f.call(&image))?)
+}
+
+fn harris(job: &Job) -> Result<()> {
+    let (image, k): (Array2<f32>, f32) = (job.array("image")?, job.scalar("k")?);
+    job.save("response", &job.time(stencils::harris, |f| f.call(&image, k))?)
+}
+
+fn hotspot(job: &Job) -> Result<()> {
+    let [temp, power]: [Array2<f32>; 2] = [job.array("temp")?, job.array("power")?];
+    let [cx, cy, cz]: [f32; 3] = [job.scalar("cx")?, job.scalar("cy")?, job.scalar("cz")?];
+    let (ambient, steps): (f32, i32) = (job.scalar("ambient")?, job.scalar("steps")?);
+    job.save("result", &job.time(stencils::hotspot, |f| f.call(&temp, &power, cx, cy, cz, ambient, steps))?)
+}
+
+fn life(job: &Job) -> Result<()> {
+    let (cells, steps): (Array2<u8>, i32) = (job.array("cells")?, job.scalar("steps")?);
+    job.save("result", &job.time(stencils::life, |f| f.call(&cells, steps))?)
 }
 
 fn transpose(job: &Job) -> Result<()> {

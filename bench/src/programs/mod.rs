@@ -1,4 +1,5 @@
 //! The workloads, as a user would write them: no schedule, tile size or blocking.
 
 pub mod pointwise;
+pub mod stencils;
 pub mod streams;
