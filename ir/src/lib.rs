@@ -17,6 +17,7 @@ pub mod remark;
 mod scalar;
 mod segmented;
 mod span;
+pub mod stages;
 mod substitute;
 pub mod text;
 mod traverse;

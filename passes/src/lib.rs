@@ -10,5 +10,6 @@ mod inline;
 mod memory;
 mod pipeline;
 mod simplify;
+mod steps;
 
 pub use pipeline::{Options, Pass, UnknownPass, optimise};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use kenaz_ir::{Program, Stage};
 
 use crate::fusion::{FusionOptions, fuse};
-use crate::{checks, contract, elect, inline, memory, simplify};
+use crate::{checks, contract, elect, inline, memory, simplify, steps};
 
 /// What the passes know of the target, and what the user chose.
 #[derive(Clone, Debug)]
@@ -81,6 +81,7 @@ passes! {
     Simplify "simplify" Checked | Segmented, "Folds, shares, hoists, and removes what is dead or proved.",
     Elect "elect" Checked, "Elects a winner ahead of each parallel scatter whose elements span several words.",
     Fuse "fuse" Checked, "Fuses the array combinators into segmented operations.",
+    Steps "steps" Segmented, "Lets several steps of a loop of stencils run on one tile.",
     Contract "contract" Checked | Segmented, "Picks the fused multiply-adds.",
     Memory "memory" Segmented, "Makes updates in place, and inserts copies and frees.",
 }
@@ -93,7 +94,7 @@ impl Pass {
             return vec![Inline, Checks, Elect, Fuse, Memory];
         }
         // Pruning comes first because an explicit check outlives the dead value that it guarded.
-        let mut passes = vec![Inline, Prune, Checks, Simplify, Elect, Fuse, Simplify];
+        let mut passes = vec![Inline, Prune, Checks, Simplify, Elect, Fuse, Simplify, Steps];
         // Fusion brings products and sums together, so contraction follows it.
         passes.extend(options.has_fma.then_some(Contract));
         passes.push(Memory);
@@ -115,6 +116,7 @@ impl Pass {
             Self::Elect => elect::elect_winners(program),
             Self::Fuse if options.optimise => fuse(program, &options.fusion),
             Self::Fuse => fuse(program, &FusionOptions::store_everything()),
+            Self::Steps => steps::tile_in_time(program),
             Self::Contract => contract::contract(program),
             Self::Memory => memory::place(program, options.donated),
         };

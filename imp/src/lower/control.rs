@@ -19,10 +19,24 @@ impl<'a> Lowering<'a, '_> {
         let control = Control { cx: self, fixed, walk };
         match op {
             Op::If { test, yes, no } => control.branch(*test, yes, no),
-            Op::For { count, init, step } => control.counted_loop(*count, init, step),
+            Op::For { count, init, step } => {
+                control.counted_loop(self.operand(*count).scalar(), init, |index, state| {
+                    self.run(step, [vec![index.into()], state].concat(), walk)
+                })
+            }
             Op::While { init, test, step } => control.while_loop(init, test, step),
             _ => panic!("`{}` is neither a branch nor a loop", op.name()),
         }
+    }
+
+    /// Emits a counted loop, and gives its last state. `step` takes over a state, and gives the next.
+    pub fn iterate(
+        &self,
+        count: Expr<'a>,
+        init: &[Atom],
+        step: impl FnOnce(Expr<'a>, Vec<Operand<'a>>) -> Vec<Operand<'a>>,
+    ) -> Vec<Operand<'a>> {
+        Control { cx: self, fixed: &vec![None; init.len()], walk: &|_| () }.counted_loop(count, init, step)
     }
 }
 
@@ -40,13 +54,17 @@ impl<'a> Control<'_, 'a, '_> {
         self.carried(&carriers, &yes.results)
     }
 
-    fn counted_loop(&self, count: Atom, init: &[Atom], step: &Body) -> Vec<Operand<'a>> {
+    fn counted_loop(
+        &self,
+        count: Expr<'a>,
+        init: &[Atom],
+        step: impl FnOnce(Expr<'a>, Vec<Operand<'a>>) -> Vec<Operand<'a>>,
+    ) -> Vec<Operand<'a>> {
         let cx = self.cx;
         let carriers: Vec<_> =
             self.words(&cx.operands(init)).into_iter().map(|word| cx.b.declare(word)).collect();
-        cx.repeat(0.into(), cx.operand(count).scalar(), |index| {
-            let args = [vec![index.into()], self.carried(&carriers, init)].concat();
-            self.assign(&carriers, &cx.run(step, args, self.walk));
+        cx.repeat(0.into(), count, |index| {
+            self.assign(&carriers, &step(index, self.carried(&carriers, init)))
         });
         self.carried(&carriers, init)
     }
@@ -90,7 +108,7 @@ impl<'a> Control<'_, 'a, '_> {
             None => {
                 let (memory, tenure) = (word(), word().into());
                 let shape: Vec<_> = (0..slot.rank).map(|_| word().into()).collect();
-                Array { memory, tenure, shape: b.slice(&shape) }.into()
+                Array { tenure, ..Array::view(memory, b.slice(&shape)) }.into()
             }
         });
         values.collect()

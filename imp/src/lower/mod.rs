@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::destination::Destination;
 pub use self::fold::Accumulator;
-pub use self::operand::{Array, Operand};
+pub use self::operand::{Array, Operand, Ring};
 pub use self::segmented::{Range, Segmented, lent, operands, scalars};
 use self::stencil::Assumption;
 use self::storage::LoopSpares;
@@ -35,6 +35,12 @@ pub trait Backend<'a> {
     /// Emits a segmented operation, and gives a value for each of `results`. It makes their arrays
     /// with [`Lowering::allocate_result`].
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>>;
+
+    /// Emits the first few of `stmts` as one and defines their results, if it has a way to. It gives
+    /// their number.
+    fn together(&self, _cx: &Lowering<'a, '_>, _stmts: &[&Stmt]) -> Option<usize> {
+        None
+    }
 
     /// Emits a copy between two arrays of one shape, which are the same or do not overlap.
     fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>);
@@ -173,8 +179,15 @@ impl<'a> Lowering<'a, '_> {
     /// Emits statements, and defines their results.
     pub fn statements<'s>(&self, stmts: impl IntoIterator<Item = &'s Stmt>) {
         let span = self.b.span();
-        for stmt in stmts {
+        let stmts: Vec<_> = stmts.into_iter().collect();
+        let mut rest = &stmts[..];
+        while let [stmt, later @ ..] = rest {
             self.b.set_span(stmt.span);
+            if let Some(count) = self.backend.together(self, rest) {
+                rest = &rest[count..];
+                continue;
+            }
+            rest = later;
             let assumption = stmt.results.first().and_then(|var| self.assumptions.borrow().get(var).copied());
             let values = match (assumption, &stmt.op) {
                 (Some(Assumption::Hoisted), _) => continue,
@@ -312,7 +325,7 @@ impl<'a> Lowering<'a, '_> {
             }
             let memory = word(Type::Memory(slot.prim));
             let shape: Vec<_> = (0..slot.rank).map(|_| word(Type::Scalar(Prim::I64)).into()).collect();
-            Array { memory, shape: self.b.slice(&shape), tenure }.into()
+            Array { tenure, ..Array::view(memory, self.b.slice(&shape)) }.into()
         });
         let values = values.collect();
         (self.b.slice(&words), values)

@@ -24,7 +24,7 @@ pub enum Operand<'a> {
     Array(Array<'a>),
 }
 
-/// A contiguous row-major array.
+/// A row-major array, which is contiguous unless it is [in a ring](Self::in_ring).
 #[derive(Clone, Copy, Debug)]
 pub struct Array<'a> {
     /// The address of the first element.
@@ -33,6 +33,33 @@ pub struct Array<'a> {
     pub shape: &'a [Expr<'a>],
     /// A constant, except after a branch or a loop: see Note [Holders and views] in the IR.
     pub(super) tenure: Expr<'a>,
+    pub(super) ring: Option<&'a Ring<'a>>,
+}
+
+/// The layout of an array of which only a few neighbouring rows are in memory, each in a *slot*.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring<'a> {
+    /// The first row that may be read.
+    pub first_row: Expr<'a>,
+    /// Its slot. Later rows follow it, and go on at slot 0.
+    pub first_slot: Expr<'a>,
+    /// The number of slots.
+    pub slots: Expr<'a>,
+    /// The distance between slots, in elements.
+    pub pitch: Expr<'a>,
+    /// Whether row 0 follows the array's last.
+    pub wraps: bool,
+}
+
+impl<'a> Ring<'a> {
+    fn slot(&self, b: &Builder<'a>, row: Expr<'a>, rows: Expr<'a>) -> Expr<'a> {
+        let mut ahead = b.bind(b.sub(row, self.first_row));
+        if self.wraps {
+            ahead = b.select(b.lt(ahead, 0), b.add(ahead, rows), ahead);
+        }
+        let slot = b.bind(b.add(self.first_slot, ahead));
+        b.select(b.lt(slot, self.slots), slot, b.sub(slot, self.slots))
+    }
 }
 
 impl<'a> Operand<'a> {
@@ -58,7 +85,7 @@ impl<'a> Operand<'a> {
     pub fn lent(self) -> Self {
         match self {
             Self::Scalar(_) => self,
-            Self::Array(array) => Array::view(array.memory, array.shape).into(),
+            Self::Array(array) => Array { tenure: LENT, ..array }.into(),
         }
     }
 }
@@ -78,7 +105,12 @@ impl<'a> From<Array<'a>> for Operand<'a> {
 impl<'a> Array<'a> {
     /// An array in memory that something else looks after.
     pub fn view(memory: Var, shape: &'a [Expr<'a>]) -> Self {
-        Self { memory, shape, tenure: LENT }
+        Self { memory, shape, tenure: LENT, ring: None }
+    }
+
+    /// A view whose rows are in a ring at its address. Only its elements and its rows may be read.
+    pub fn in_ring(self, b: &Builder<'a>, ring: Ring<'a>) -> Self {
+        Self { ring: Some(b.arena().alloc(ring)), ..self }
     }
 
     /// The type of the elements.
@@ -117,6 +149,10 @@ impl<'a> Array<'a> {
 
     /// The distance in elements to an element, or to the start of a row.
     pub fn position(self, b: &Builder<'a>, indices: &[Expr<'a>]) -> Expr<'a> {
+        if let (Some(ring), [row, inner @ ..]) = (self.ring, indices) {
+            let start = b.bind(b.mul(ring.slot(b, *row, self.shape[0]), ring.pitch));
+            return b.add(start, Self::view(self.memory, &self.shape[1..]).position(b, inner));
+        }
         let indices = indices.iter().copied().chain(std::iter::repeat(0.into()));
         self.shape
             .iter()

@@ -58,7 +58,7 @@ impl<'a> Lowering<'a, '_> {
             b.assign(spare, Expr::Null(prim));
             memory
         });
-        Array { memory, shape: b.slice(shape), tenure: OWNED }
+        Array { tenure: OWNED, ..Array::view(memory, b.slice(shape)) }
     }
 
     /// The array that `result` names, with unspecified contents, in its destination if it has one.
@@ -96,9 +96,8 @@ impl<'a> Lowering<'a, '_> {
     pub fn allocate_for(&self, result: VarId, shape: &[Expr<'a>], contents: Contents) -> Array<'a> {
         let (b, prim) = (&self.b, self.program.vars.prim(result));
         let owned = |hint| Array {
-            memory: b.allocate(prim, shape, contents, hint),
-            shape: b.slice(shape),
             tenure: OWNED,
+            ..Array::view(b.allocate(prim, shape, contents, hint), b.slice(shape))
         };
         let destination = self.destinations.borrow().get(&result).copied();
         match destination {
@@ -113,6 +112,19 @@ impl<'a> Lowering<'a, '_> {
             }
             _ => self.allocate(prim, shape),
         }
+    }
+
+    /// An array for the next state of a loop whose last state `result` names. If `is_last` holds, it is
+    /// where the entry point's caller wants that.
+    pub fn allocate_state(&self, result: VarId, shape: &[Expr<'a>], is_last: Expr<'a>) -> Array<'a> {
+        let (b, prim) = (&self.b, self.program.vars.prim(result));
+        if !matches!(self.destinations.borrow().get(&result), Some(Destination::Result(_))) {
+            return self.allocate(prim, shape);
+        }
+        let memory = b.declare(Expr::Null(prim));
+        let aimed = || b.assign(memory, self.allocate_for(result, shape, Contents::Unspecified).memory);
+        b.branch(is_last, aimed, || b.assign(memory, self.allocate(prim, shape).memory));
+        Array { tenure: OWNED, ..Array::view(b.name(memory.into()), b.slice(shape)) }
     }
 
     pub(super) fn copy_for(&self, result: VarId, source: Array<'a>) -> Array<'a> {

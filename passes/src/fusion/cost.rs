@@ -17,6 +17,8 @@ pub(super) const ONE: Cost = Saturating(1);
 pub(super) const LOAD: Cost = Saturating(4);
 /// Writing one scalar to a new array.
 const STORE: Cost = Saturating(12);
+/// Writing one scalar to a row or a tile that stays in the cache, with its share of the halo.
+pub(super) const STORE_LOCAL: Cost = Saturating(8);
 /// Allocating an array and starting a kernel to fill it.
 const LAUNCH: Cost = Saturating(4096);
 /// Writing one scalar to an array inside a kernel, which keeps the kernel from running as vectors.

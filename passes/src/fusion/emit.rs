@@ -108,6 +108,11 @@ impl<'a> Emitter<'a> {
                 monoids.extend(more.iter().cloned());
             }
         }
+        if let SegKind::Map(schedule) = &mut kind
+            && members.iter().any(|&member| self.plan[member].is_local)
+        {
+            *schedule = Schedule::Local;
+        }
         let elements = members.iter().flat_map(|&member| self.seg(member).elements.clone()).collect();
         let seg = SegOp { space: self.seg(first).space.clone(), elements, body: Body::default(), kind };
         let mut stmt = self.rewritten(seg, &members);

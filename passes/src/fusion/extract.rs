@@ -30,6 +30,8 @@ pub(super) struct Choice {
     refusal: Option<Refusal>,
     /// Whether the statement stays. An inlined view does if it is also used whole.
     pub(super) stays: bool,
+    /// Whether it stays as a stage, of which only a part is in memory at a time.
+    pub(super) is_local: bool,
     /// Wherever its body is evaluated, which includes itself if it stays.
     pub(super) contexts: Vec<Context>,
     /// Whether the other form is legal and might be better.
@@ -43,6 +45,8 @@ pub(super) struct Context {
     pub(super) root: usize,
     /// Tells the scattered reads in a kernel apart. It is `None` at the root's own indices.
     site: Option<usize>,
+    /// Whether the root is a stage, and the place is near its index.
+    near: bool,
     evaluations: Cost,
     nesting: u32,
 }
@@ -72,8 +76,11 @@ impl Plan {
         let maps = summaries.iter().zip(&self.choices).filter(|(summary, _)| summary.role == Role::Map);
         maps.map(|(summary, choice)| Decision {
             span: summary.span,
-            rule: Rule::Inline,
-            refusal: choice.refusal.or(choice.stays.then_some(Refusal::UsedWhole)),
+            rule: if choice.is_local { Rule::Local } else { Rule::Inline },
+            refusal: choice
+                .refusal
+                .or(choice.stays.then_some(Refusal::UsedWhole))
+                .filter(|_| !choice.is_local),
         })
     }
 }
@@ -138,7 +145,10 @@ impl<'a> Extractor<'a> {
         let mut plan = if let Some(random) = random {
             // Each body gets its own bias, so that long inlined chains come up too.
             let inlining = random.u8(..);
-            pins.fill_with(|| Some(if random.u8(..) <= inlining { Form::Inline } else { Form::Store }));
+            pins.fill_with(|| {
+                let kept = if random.u8(..4) == 0 { Form::Store } else { Form::Local };
+                Some(if random.u8(..) <= inlining { Form::Inline } else { kept })
+            });
             self.sweep(kernels, &pins, Refusal::Chance)
         } else {
             self.search(kernels, &mut pins)
@@ -156,7 +166,7 @@ impl<'a> Extractor<'a> {
                 if !best[stmt].is_close {
                     continue;
                 }
-                let other = if best[stmt].is_inlined() { Form::Store } else { Form::Inline };
+                let other = if best[stmt].is_inlined() { Form::Local } else { Form::Inline };
                 let old = pins[stmt].replace(other);
                 let trial = self.sweep(kernels, pins, Refusal::Costlier);
                 budget = budget.saturating_sub(trial.steps);
@@ -176,7 +186,7 @@ impl<'a> Extractor<'a> {
         best
     }
 
-    /// Decides every statement, as `pins` says where that is legal. `pinned` is the reason to give
+    /// Decides every statement, as `pins` says where that is legal, and `Local` falls back to `Store`. `pinned` is the reason to give
     /// for storing a pinned one.
     fn sweep(&self, kernels: &[usize], pins: &[Option<Form>], pinned: Refusal) -> Plan {
         let count = self.summaries.len();
@@ -196,8 +206,13 @@ impl<'a> Extractor<'a> {
             }
             // A reshape that stays evaluates nothing: it takes over the memory of its operand.
             let shares_memory = choice.stays && summary.role == Role::Reshape;
-            let own =
-                Context { root: stmt, site: None, evaluations: cost::points(&summary.space), nesting: 0 };
+            let own = Context {
+                root: stmt,
+                site: None,
+                near: summary.is_stage,
+                evaluations: cost::points(&summary.space),
+                nesting: 0,
+            };
             if choice.stays && !shares_memory {
                 choice.contexts.push(own);
             }
@@ -213,7 +228,11 @@ impl<'a> Extractor<'a> {
                         context.evaluations = read.frequency.of(context.evaluations).max(cost::ONE);
                         context.nesting += read.nesting;
                     }
-                    operand.contexts.extend(shared.iter().map(|each| Context { root: each.root, ..context }));
+                    operand.contexts.extend(shared.iter().map(|each| Context {
+                        root: each.root,
+                        near: each.near && read.near,
+                        ..context
+                    }));
                     plan.steps += shared.len();
                 }
             }
@@ -240,10 +259,13 @@ impl<'a> Extractor<'a> {
                 rest: cost::store(summary.scalars, self.place),
             },
         };
-        let stored = Price { rest: in_memory.rest + reads * cost::LOAD, ..in_memory };
+        let is_local = pin != Some(Form::Store) && self.may_be_local(stmt, demand);
+        let keeping = if is_local { summary.scalars * cost::STORE_LOCAL } else { in_memory.rest };
+        let stored = Price { rest: keeping + reads * cost::LOAD, ..in_memory };
         let store = |refusal, is_close| Choice {
             refusal: Some(refusal),
             stays: true,
+            is_local,
             contexts: Vec::new(),
             is_close,
         };
@@ -269,7 +291,7 @@ impl<'a> Extractor<'a> {
         let is_free = toll == cost::ZERO && (summary.is_view || inlined.evaluations <= stored.evaluations);
         let is_cheaper = is_free || inlined.at(self.upstream[stmt]) <= stored.at(self.upstream[stmt]);
         if pin.map_or(is_cheaper, |form| form == Form::Inline) {
-            (Choice { refusal: None, stays: demand.whole, contexts: Vec::new(), is_close: !is_free }, inlined)
+            (Choice { refusal: None, stays: demand.whole, is_close: !is_free, ..Choice::default() }, inlined)
         } else if forced_copies > cost::ZERO {
             (store(Refusal::CrossesUpdate, true), stored)
         } else {
@@ -299,13 +321,22 @@ impl<'a> Extractor<'a> {
         })
     }
 
+    /// Whether only stages read it, and one of them as a stencil.
+    fn may_be_local(&self, stmt: usize, Demand { contexts, whole, .. }: &Demand) -> bool {
+        self.offers[stmt].contains(&Form::Local)
+            && !whole
+            && contexts.iter().all(|context| context.near)
+            && !contexts.iter().all(Context::is_aligned)
+    }
+
     /// A reshape of an array that is read from memory anyway needs no arithmetic on indices.
     fn keep_free_reshapes(&self, plan: &mut Plan) {
         for (stmt, summary) in self.summaries.iter().enumerate() {
             if summary.role == Role::Reshape && !plan[summary.reads[0].producer].is_inlined() {
-                let contexts = vec![Context { root: stmt, site: None, evaluations: cost::ONE, nesting: 0 }];
+                let contexts =
+                    vec![Context { root: stmt, site: None, near: false, evaluations: cost::ONE, nesting: 0 }];
                 plan.choices[stmt] =
-                    Choice { refusal: Some(Refusal::Costlier), stays: true, contexts, is_close: false };
+                    Choice { refusal: Some(Refusal::Costlier), stays: true, contexts, ..Choice::default() };
             }
         }
     }

@@ -8,6 +8,7 @@
 //! | lower | `Lift` of a producer | `Store(Gen)` |
 //! | segment | `Lift` of any other kernel | `Store(Fold)` |
 //! | inline | `Store(Gen)` that does not print | `Inline(Gen)` |
+//! | local | `Store(Gen)` that can be a stage | `Local(Gen)` |
 
 use std::time::Duration;
 use std::{mem, slice};
@@ -27,6 +28,8 @@ pub(super) enum Form {
     Store,
     /// They compute them.
     Inline,
+    /// They load them from a few rows or a tile, which are computed along with them.
+    Local,
 }
 
 /// The forms of each statement. One that is neither a kernel nor a producer has only `Store`.
@@ -37,12 +40,14 @@ pub(super) fn saturate(summaries: &Summaries, options: &FusionOptions) -> Vec<Ve
         let operands = summary.reads.iter().map(|read| read.producer).chain(summary.uses.iter().copied());
         let operands = operands.filter_map(|operand| classes[operand]).collect();
         let is_producer = summary.role.is_producer();
-        let work = Work { stmt, is_producer, prints: summary.effects.prints, operands };
+        let work =
+            Work { stmt, is_producer, prints: summary.effects.prints, is_stage: summary.is_stage, operands };
         classes.push((is_producer || summary.role.is_kernel()).then(|| graph.add(Node::Lift(work))));
     }
 
     let mut rules = vec![rewrite("lower", lower), rewrite("segment", segment)];
     rules.extend(options.allows(Rule::Inline).then(|| rewrite("inline", inline)));
+    rules.extend(options.allows(Rule::Local).then(|| rewrite("local", local)));
     let runner = Runner::default()
         .with_egraph(graph)
         .with_scheduler(SimpleScheduler)
@@ -73,6 +78,8 @@ enum Node {
     Store(Id),
     /// The results of a computation, repeated at each read.
     Inline(Id),
+    /// The results of a computation, a part at a time.
+    Local(Id),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,6 +87,7 @@ struct Work {
     stmt: usize,
     is_producer: bool,
     prints: bool,
+    is_stage: bool,
     operands: Box<[Id]>,
 }
 
@@ -88,6 +96,7 @@ impl Node {
         match self {
             Self::Store(_) => Some(Form::Store),
             Self::Inline(_) => Some(Form::Inline),
+            Self::Local(_) => Some(Form::Local),
             Self::Lift(_) | Self::Gen(_) | Self::Fold(_) => None,
         }
     }
@@ -95,7 +104,7 @@ impl Node {
     fn stmt(&self) -> Option<usize> {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => Some(work.stmt),
-            Self::Store(_) | Self::Inline(_) => None,
+            Self::Store(_) | Self::Inline(_) | Self::Local(_) => None,
         }
     }
 }
@@ -114,14 +123,18 @@ impl Language for Node {
     fn children(&self) -> &[Id] {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &work.operands,
-            Self::Store(computation) | Self::Inline(computation) => slice::from_ref(computation),
+            Self::Store(computation) | Self::Inline(computation) | Self::Local(computation) => {
+                slice::from_ref(computation)
+            }
         }
     }
 
     fn children_mut(&mut self) -> &mut [Id] {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &mut work.operands,
-            Self::Store(computation) | Self::Inline(computation) => slice::from_mut(computation),
+            Self::Store(computation) | Self::Inline(computation) | Self::Local(computation) => {
+                slice::from_mut(computation)
+            }
         }
     }
 }
@@ -143,6 +156,12 @@ fn inline(graph: &Graph, node: &Node) -> Option<Addition> {
     let Node::Store(computation) = node else { return None };
     let silent = graph[*computation].iter().find(|node| matches!(node, Node::Gen(work) if !work.prints));
     silent.map(|node| (Form::Inline, node.clone()))
+}
+
+fn local(graph: &Graph, node: &Node) -> Option<Addition> {
+    let Node::Store(computation) = node else { return None };
+    let stage = graph[*computation].iter().find(|node| matches!(node, Node::Gen(work) if work.is_stage));
+    stage.map(|node| (Form::Local, node.clone()))
 }
 
 /// A rule that adds one form to each class that lacks it and has a node that gives it.
@@ -194,6 +213,7 @@ impl Applier<Node, ()> for AddForm {
         let value = graph.add(match form {
             Form::Store => Node::Store(computation),
             Form::Inline => Node::Inline(computation),
+            Form::Local => Node::Local(computation),
         });
         graph.union(class, value);
         vec![class]

@@ -30,6 +30,8 @@ impl FusionOptions {
 pub enum Rule {
     /// Computes the elements of a map where they are read.
     Inline,
+    /// Keeps a few rows or a tile of a map that stencils read, and not the whole array.
+    Local,
     /// Reads through rows and reshapes, to the array beneath.
     Views,
     /// Merges maps and reductions over one space into one kernel.
@@ -44,13 +46,21 @@ pub enum Rule {
 
 impl Rule {
     /// Every rule.
-    pub const ALL: &[Self] =
-        &[Self::Inline, Self::Views, Self::Horizontal, Self::ScanMap, Self::ScanTotal, Self::Filter];
+    pub const ALL: &[Self] = &[
+        Self::Inline,
+        Self::Local,
+        Self::Views,
+        Self::Horizontal,
+        Self::ScanMap,
+        Self::ScanTotal,
+        Self::Filter,
+    ];
 
     /// The name that [`FromStr`] reads.
     pub fn name(self) -> &'static str {
         match self {
             Self::Inline => "inline",
+            Self::Local => "local",
             Self::Views => "views",
             Self::Horizontal => "horizontal",
             Self::ScanMap => "scan_map",

@@ -12,7 +12,7 @@ mod walk;
 
 use std::ops::Deref;
 
-use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Span, Stmt, Type, VarId, Vars};
+use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Span, Stmt, Type, VarId, Vars, stages};
 use rustc_hash::FxHashMap;
 
 use super::cost::{self, Cost, Frequency, Place};
@@ -65,6 +65,8 @@ pub(super) struct Summary {
     pub(super) space: Vec<Atom>,
     /// Whether an element of a kernel is an array.
     pub(super) has_rows: bool,
+    /// Whether it is a map that can run in a pipeline. See Note [Pipelines].
+    pub(super) is_stage: bool,
     /// The number of scalars in the results.
     pub(super) scalars: Cost,
     /// Its reads of producers and scans.
@@ -93,6 +95,8 @@ pub(super) struct Summary {
 pub(super) struct Read {
     pub(super) producer: usize,
     pub(super) aligned: bool,
+    /// Whether it is within a constant distance of the reader's index, in the same space.
+    pub(super) near: bool,
     /// Elements read for each evaluation of the reader.
     pub(super) frequency: Frequency,
     /// The number of branches and loops around it.
@@ -163,6 +167,7 @@ impl Summaries {
             epoch: 0,
             space,
             has_rows: matches!(&stmt.op, Op::Seg(seg) if seg.elements.iter().any(Type::is_array)),
+            is_stage: stages::stage_map(stmt).is_some(),
             scalars: stmt.results.iter().map(|&result| cost::points(&vars[result].shape)).sum(),
             reads: Vec::new(),
             uses: Vec::new(),

@@ -1,6 +1,6 @@
 //! The walk through one statement that finds its reads and prices its work.
 
-use kenaz_ir::{Atom, Body, Op, Part, Prim, SegKind, SegOp, Stmt, VarId, Vars};
+use kenaz_ir::{Atom, Body, Op, Part, Prim, SegKind, SegOp, Stmt, VarId, Vars, stages};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Read, Role, Summaries, Summary};
@@ -93,6 +93,18 @@ impl<'a> Walk<'a> {
                 let toll: Cost = shapes.map(|shape| cost::store(cost::points(shape), Place::Kernel)).sum();
                 self.summary.row_toll += toll;
             }
+        }
+        self.find_near_reads(seg);
+    }
+
+    fn find_near_reads(&mut self, seg: &SegOp) {
+        let Self { vars, earlier, summary, .. } = self;
+        let mut answers = FxHashMap::default();
+        for read in summary.reads.iter_mut().filter(|read| summary.is_stage && !read.aligned) {
+            let is_its = |var| vars[var].is_array() && earlier.definer(var) == Some(read.producer);
+            let is_near =
+                || earlier[read.producer].space == seg.space && stages::windows(vars, seg, is_its).is_some();
+            read.near = *answers.entry(read.producer).or_insert_with(is_near);
         }
     }
 
@@ -206,6 +218,7 @@ impl<'a> Walk<'a> {
         self.summary.reads.push(Read {
             producer,
             aligned,
+            near: aligned,
             frequency: site.frequency,
             nesting: site.nesting,
             toll,
