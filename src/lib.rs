@@ -23,14 +23,17 @@
 //! | Compile it | [`compile`], [`compile_for`], [`Target`] |
 //! | Call it | [`Compiled`], with [`Input`], [`Output`] and [`Dest`] for the data that crosses |
 //! | Keep data on a GPU | [`Target::gpu`], [`DeviceArray`] |
+//! | See what it became, and why | [`inspect()`], [`Inspection`] |
 //! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`codegen_wgpu`], [`runtime`] |
 
 mod host;
+mod inspect;
 mod lang;
 
 pub use host::*;
+pub use inspect::{Explanation, Inspection, Language, StageListing, inspect, inspect_program};
 pub use kenaz_codegen_cpu::{self as codegen_cpu, Isa};
-pub use kenaz_codegen_wgpu as codegen_wgpu;
+pub use kenaz_codegen_wgpu::{self as codegen_wgpu, GpuTarget};
 pub use kenaz_derive::Value;
 pub use kenaz_imp::{self as imp, SizeClass, SizeSetting, Sizes};
 pub use kenaz_ir as ir;

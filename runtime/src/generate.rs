@@ -13,7 +13,7 @@ use kenaz_ir::{Program, Verified};
 use kenaz_passes::{Options, Pass};
 use tracing::info_span;
 
-use crate::{Foreign, Interface};
+use crate::{BuildError, Foreign, Interface};
 
 /// The program after one step.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,18 @@ pub enum Step<'s> {
     Lowered(&'s kenaz_imp::Program<'s>),
     /// As ImpCode in the CPU's vectors.
     Vectorised(&'s kenaz_imp::Program<'s>),
+}
+
+/// The same description, if there is code for it.
+///
+/// # Errors
+/// If its vectors have a width that the vectoriser lacks.
+pub fn checked(cpu: CpuTarget) -> Result<CpuTarget, BuildError> {
+    if matches!(cpu.vector_bits, 128 | 256 | 512) {
+        Ok(cpu)
+    } else {
+        Err(BuildError::VectorBits(cpu.vector_bits))
+    }
 }
 
 /// The C for a program at any stage, and its interface. The options' `has_fma` and `implemented` are

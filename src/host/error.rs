@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use kenaz_codegen_wgpu::wgsl::ShaderError;
 use kenaz_imp::SizeError;
 use kenaz_ir::{Failure, Fault, Scalar, Span, VerifyError};
 use kenaz_runtime::{BuildError, CallError, DeviceError};
@@ -75,7 +76,7 @@ impl Error {
     }
 
     #[cold]
-    pub(super) fn new(kind: ErrorKind, message: impl ToString) -> Self {
+    pub(crate) fn new(kind: ErrorKind, message: impl ToString) -> Self {
         Self(Box::new(Details { kind, message: message.to_string(), span: Span::UNKNOWN, failure: None }))
     }
 
@@ -141,6 +142,13 @@ impl From<CallError> for Error {
     }
 }
 
+impl From<ShaderError> for Error {
+    fn from(cause: ShaderError) -> Self {
+        let error = Self::new(ErrorKind::Unsupported, &cause);
+        cause.span.filter(|&span| span != Span::UNKNOWN).into_iter().fold(error, Self::or_at)
+    }
+}
+
 impl From<DeviceError> for Error {
     fn from(error: DeviceError) -> Self {
         #[cfg(feature = "gpu")]
@@ -156,10 +164,7 @@ impl From<DeviceError> for Error {
                 return error;
             }
             #[cfg(feature = "gpu")]
-            DeviceError::Gpu(GpuError::Limit(cause)) => {
-                let error = Self::new(ErrorKind::Unsupported, cause);
-                return cause.span.filter(|&span| span != Span::UNKNOWN).into_iter().fold(error, Self::or_at);
-            }
+            DeviceError::Gpu(GpuError::Limit(cause)) => return cause.clone().into(),
             #[cfg(feature = "gpu")]
             DeviceError::Gpu(GpuError::NoSuchAdapter { .. }) => ErrorKind::Settings,
             #[cfg(feature = "gpu")]

@@ -96,8 +96,8 @@ struct Wgsl {
 /// What stands in for the fallbacks of a program's foreign functions.
 #[derive(Debug, Default)]
 pub struct Implementations {
-    pub(super) native: Vec<Foreign>,
-    pub(super) wgsl: Vec<WgslFunction>,
+    pub(crate) native: Vec<Foreign>,
+    pub(crate) wgsl: Vec<WgslFunction>,
 }
 
 impl Implementations {

@@ -55,11 +55,13 @@ pub use compiled::{Compiled, Trace, compile, compile_for, trace};
 pub use dest::Dest;
 pub use device_array::DeviceArray;
 pub use error::{Error, ErrorKind};
+pub(crate) use foreign::Implementations;
 pub use foreign::{ForeignArg, Lent, foreign};
 pub use input::Input;
 pub use output::Output;
 pub use plain::{Dense, Plain};
 pub use program::{CompiledProgram, compile_program, last_call_memory};
+pub(crate) use target::Backend;
 pub use target::Target;
 
 /// What the code of `#[derive(Value)]` names. It is not part of the API.

@@ -89,8 +89,7 @@ impl Recipe {
 impl CompiledProgram {
     pub(super) fn new(target: &Target, source: Program, foreign: Implementations) -> Result<Self, Error> {
         let config = target.config()?;
-        let mut options = target.passes.clone();
-        (options.donated, options.implemented) = (0, Vec::new());
+        let options = target.options();
         let engine = match &target.backend {
             Backend::Interpreter => {
                 if source.verify()?.stage != Stage::Source {
@@ -99,6 +98,10 @@ impl CompiledProgram {
                 let program =
                     if options.optimise { kenaz_passes::optimise(source, &options) } else { source };
                 Engine::Interpreter { sizes: thresholds::of(&program), program }
+            }
+            Backend::Described(_) => {
+                let message = "a GPU that is only described can be inspected, but runs nothing";
+                return Err(Error::new(ErrorKind::Settings, message));
             }
             Backend::Cpu => {
                 let recipe = Arc::new(Recipe { source, options, foreign, config });

@@ -6,6 +6,7 @@ use std::path::{self, PathBuf};
 use std::sync::LazyLock;
 
 use kenaz_codegen_cpu::{CpuTarget, Isa};
+use kenaz_codegen_wgpu::GpuTarget;
 use kenaz_imp::sim::{Counters, Simulator};
 use kenaz_passes::Options;
 use kenaz_runtime::{Config, SharedDevice};
@@ -28,7 +29,7 @@ use super::{Error, ErrorKind};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Target {
-    pub(super) backend: Backend,
+    pub(crate) backend: Backend,
     pub(super) passes: Options,
     pub(super) sizes: Vec<(String, i64)>,
     threads: Option<usize>,
@@ -40,10 +41,11 @@ pub struct Target {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Backend {
+pub(crate) enum Backend {
     Cpu,
     Interpreter,
     Device(SharedDevice),
+    Described(GpuTarget),
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +111,11 @@ impl Target {
         Self::on(simulator.into())
     }
 
+    /// A GPU that need not be there. Programs can be [inspected](crate::inspect()) for it, but not compiled.
+    pub fn described_gpu(description: GpuTarget) -> Self {
+        Self { backend: Backend::Described(description), ..Self::cpu() }
+    }
+
     /// What the simulator has done since this was last asked. `None` on other targets.
     pub fn take_counters(&self) -> Option<Counters> {
         Some(self.device()?.simulator()?.take_counters())
@@ -118,7 +125,7 @@ impl Target {
     pub fn device(&self) -> Option<&SharedDevice> {
         match &self.backend {
             Backend::Device(device) => Some(device),
-            Backend::Cpu | Backend::Interpreter => None,
+            Backend::Cpu | Backend::Interpreter | Backend::Described(_) => None,
         }
     }
 
@@ -171,7 +178,7 @@ impl Target {
         self
     }
 
-    /// The instructions that the code may use. This machine must have them.
+    /// The instructions that the code may use. To run it, this machine must have them.
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa: Some(isa), ..self }
     }
@@ -195,8 +202,15 @@ impl Target {
         self
     }
 
+    /// The options of the passes, before those that kenaz itself sets.
+    pub(crate) fn options(&self) -> Options {
+        let mut options = self.passes.clone();
+        (options.donated, options.implemented) = (0, Vec::new());
+        options
+    }
+
     /// The settings, with the environment's and the machine's filled in.
-    pub(super) fn config(&self) -> Result<Config, Error> {
+    pub(crate) fn config(&self) -> Result<Config, Error> {
         // A variant for `call_in_place` is compiled later, perhaps in another working directory.
         let anchored = |path: PathBuf| path::absolute(&path).unwrap_or(path);
         let mut config = Config::default();

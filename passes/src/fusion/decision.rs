@@ -58,21 +58,28 @@ impl fmt::Display for Decision {
     }
 }
 
+impl Refusal {
+    /// Its name as the cause of a remark, and a clause for people.
+    pub(super) fn wording(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Disabled => ("disabled", "the rule is disabled"),
+            Self::UsedWhole => ("used_whole", "the array is needed whole"),
+            Self::Prints => ("prints", "it prints"),
+            Self::CallsForeign => ("calls_foreign", "it must call a foreign function once for each element"),
+            Self::Asserts => ("asserts", "no reader would run its assertion for every element"),
+            Self::TooLarge => ("too_large", "the code would grow too large"),
+            Self::CrossesUpdate => ("crosses_update", "an update of what it reads would need a copy"),
+            Self::Costlier => ("costlier", "storing the array is cheaper"),
+            Self::Chance => ("chance", "the extraction is random"),
+            Self::Depends => ("depends", "it needs a finished result of an earlier kernel"),
+            Self::KernelFull => ("kernel_full", "the kernel is full"),
+            Self::NeedsPositions => ("needs_positions", "the places of the kept elements are needed"),
+        }
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Disabled => "the rule is disabled",
-            Self::UsedWhole => "the array is needed whole",
-            Self::Prints => "it prints",
-            Self::CallsForeign => "it must call a foreign function once for each element",
-            Self::Asserts => "no reader would run its assertion for every element",
-            Self::TooLarge => "the code would grow too large",
-            Self::CrossesUpdate => "an update of what it reads would need a copy",
-            Self::Costlier => "storing the array is cheaper",
-            Self::Chance => "the extraction is random",
-            Self::Depends => "it needs a finished result of an earlier kernel",
-            Self::KernelFull => "the kernel is full",
-            Self::NeedsPositions => "the places of the kept elements are needed",
-        })
+        f.write_str(self.wording().1)
     }
 }

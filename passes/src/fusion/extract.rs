@@ -27,7 +27,7 @@ pub(super) struct Plan {
 #[derive(Clone, Default)]
 pub(super) struct Choice {
     /// Why readers do not compute the elements, or `None` if they do.
-    refusal: Option<Refusal>,
+    pub(super) refusal: Option<Refusal>,
     /// Whether the statement stays. An inlined view does if it is also used whole.
     pub(super) stays: bool,
     /// Whether it stays as a stage, of which only a part is in memory at a time.

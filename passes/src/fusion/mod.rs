@@ -31,6 +31,7 @@ mod filters;
 mod forms;
 mod kernels;
 mod options;
+mod remarks;
 mod rows;
 mod scans;
 mod segment;
@@ -69,6 +70,7 @@ pub fn fuse_explained(program: Program, options: &FusionOptions) -> (Program, Ve
         fusion.callees.push(Effects::of_body(&body, &fusion.callees));
         body
     });
+    fusion.decisions.iter().for_each(remarks::of_decision);
     (program, fusion.decisions)
 }
 
@@ -122,6 +124,7 @@ impl Fusion<'_> {
         }
 
         self.decisions.extend(plan.decisions(&summaries).chain(graph.decisions(&summaries)));
+        remarks::of_body(&summaries, &plan, &graph, place);
         let old = mem::take(body);
         *body = emit::emit(builder, old, &summaries, &plan, &graph.schedule(&summaries));
         if graph.extends_a_scan() {

@@ -14,6 +14,7 @@
 //! One forward walk is enough: a view that is made later needs a use of an array that is known now.
 
 mod lifetimes;
+mod remarks;
 
 use kenaz_ir::{Atom, Body, Builder, Op, Program, SegKind, SegOp, Stage, Stmt, VarId};
 use rustc_hash::FxHashMap;
@@ -23,12 +24,14 @@ use self::lifetimes::{Lifetimes, Standing, Tenure};
 /// The entry point may overwrite its first `donated` parameters.
 pub(crate) fn place(program: Program, donated: usize) -> Program {
     let entry = program.functions.len() - 1;
-    Builder::rewrite(program, Stage::Memory, |b, function, mut body| {
+    let program = Builder::rewrite(program, Stage::Memory, |b, function, mut body| {
         if function.0 == entry {
             adopt(b, &mut body, donated);
         }
         Placer { b, standings: FxHashMap::default() }.body(body, &[], Results::Owned)
-    })
+    });
+    remarks::of_program(&program);
+    program
 }
 
 fn adopt(b: &mut Builder, body: &mut Body, donated: usize) {

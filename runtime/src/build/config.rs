@@ -6,7 +6,7 @@ use std::thread;
 
 use kenaz_codegen_cpu::{CpuTarget, Isa};
 
-use crate::{BuildError, default_cache_folder};
+use crate::{BuildError, default_cache_folder, generate};
 
 /// How native code is built and run. The default suits this machine, and reads no `KENAZ_` variable.
 #[derive(Clone, Debug)]
@@ -40,9 +40,7 @@ impl Config {
         if !host_supports(self.cpu.isa) {
             return Err(BuildError::Isa(self.cpu.isa));
         }
-        if !matches!(self.cpu.vector_bits, 128 | 256 | 512) {
-            return Err(BuildError::VectorBits(self.cpu.vector_bits));
-        }
+        generate::checked(self.cpu)?;
         if !(1..=Self::MAX_THREADS).contains(&self.threads) {
             return Err(BuildError::Threads(self.threads));
         }

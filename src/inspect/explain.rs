@@ -1,0 +1,171 @@
+//! The compiler's remarks, gathered by source line.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use kenaz_ir::Span;
+use kenaz_ir::remark::Remark;
+
+use super::Inspection;
+use super::sources::SourceFile;
+
+/// The most places that one sentence lists.
+const MOST_PLACES: usize = 8;
+
+/// What the compiler did with each line of a program, and why. It displays as a report.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    heading: String,
+    remarks: Vec<Remark>,
+    files: BTreeMap<&'static str, Option<SourceFile>>,
+}
+
+/// What the remarks on one line that differ only in their places say.
+pub(super) struct Note<'e> {
+    /// The first of them.
+    pub(super) remark: &'e Remark,
+    pub(super) spans: Vec<Span>,
+    pub(super) related: Vec<(&'static str, Vec<Span>)>,
+}
+
+impl Explanation {
+    pub(super) fn of(inspection: &Inspection) -> Self {
+        let mut remarks = inspection.remarks.clone();
+        remarks.sort_by_key(|Remark { span, outcome, .. }| {
+            (*span == Span::UNKNOWN, span.file, span.line, span.column, *outcome)
+        });
+        let mut files = BTreeMap::new();
+        for Remark { span, .. } in &remarks {
+            files.entry(span.file).or_insert_with(|| inspection.sources.open(span.file));
+        }
+        let machine = inspection.subject.description();
+        let heading = match inspection.dataflow.kernel_count() {
+            _ if inspection.stage("imp").is_err() => format!("For {machine}"),
+            1 => format!("1 kernel for {machine}"),
+            count => format!("{count} kernels for {machine}"),
+        };
+        Self { heading, remarks, files }
+    }
+
+    /// Every remark, in order of position.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+
+    pub(super) fn heading(&self) -> &str {
+        &self.heading
+    }
+
+    /// The notes on each line that has any.
+    pub(super) fn lines(&self) -> impl Iterator<Item = Vec<Note<'_>>> {
+        self.remarks.chunk_by(|a, b| (a.span.file, a.span.line) == (b.span.file, b.span.line)).map(
+            |remarks| {
+                let mut notes = Vec::<Note>::new();
+                for remark in remarks {
+                    match notes.iter_mut().find(|note| note.says(remark)) {
+                        Some(note) => note.add(remark),
+                        None => notes
+                            .push_mut(Note { remark, spans: Vec::new(), related: Vec::new() })
+                            .add(remark),
+                    }
+                }
+                notes
+            },
+        )
+    }
+}
+
+impl Note<'_> {
+    fn says(&self, other: &Remark) -> bool {
+        let Remark { outcome, what, cause, advice, conditions, .. } = self.remark;
+        (outcome, what, cause, advice, conditions)
+            == (&other.outcome, &other.what, &other.cause, &other.advice, &other.conditions)
+    }
+
+    fn add(&mut self, remark: &Remark) {
+        if !self.spans.contains(&remark.span) {
+            self.spans.push(remark.span);
+        }
+        for &(part, span) in &remark.related {
+            match self.related.iter_mut().find(|(known, _)| *known == part) {
+                Some((_, spans)) => spans.push(span),
+                None => self.related.push((part, vec![span])),
+            }
+        }
+    }
+
+    /// What follows the first sentence, but for the advice.
+    pub(super) fn details(&self) -> impl Iterator<Item = String> {
+        let Remark { span, cause, conditions, .. } = self.remark;
+        let cause = cause.iter().map(|cause| format!("because {}", cause.text));
+        let related = self.related.iter().map(|(part, spans)| format!("{part} at {}", places(spans, *span)));
+        let version =
+            (!conditions.is_empty()).then(|| format!("in the version for {}", conditions.join(" and ")));
+        cause.chain(related).chain(version)
+    }
+}
+
+/// Some places, in no more detail than it takes to find them from `here`.
+fn places(spans: &[Span], here: Span) -> String {
+    let mut places: Vec<_> = spans
+        .iter()
+        .map(|&Span { file, line, column }| match (file == here.file, line == here.line) {
+            (true, true) => ("", line, column),
+            (true, false) => ("", line, 0),
+            (false, _) => (file, line, 0),
+        })
+        .collect();
+    places.sort_unstable();
+    places.dedup();
+    let word = |place: &(&str, u32, u32)| match *place {
+        ("", line, 0) => format!("line {line}"),
+        ("", _, column) => format!("column {column}"),
+        (file, line, _) => format!("{file}:{line}"),
+    };
+    let mut words: Vec<_> = places.iter().take(MOST_PLACES).map(word).collect();
+    words.extend((places.len() > MOST_PLACES).then(|| format!("{} more", places.len() - MOST_PLACES)));
+    match words.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        writeln!(f, "{}.", self.heading)?;
+        for notes in self.lines() {
+            let span = notes[0].remark.span;
+            let text = self.files[span.file].as_ref().and_then(|file| file.line(span.line));
+            match span {
+                Span::UNKNOWN => writeln!(f, "\n{span}")?,
+                _ => writeln!(f, "\n{}:{}", span.file, span.line)?,
+            }
+            // A source file must not steer the terminal.
+            let shown = text.map(|text| text.trim().replace(char::is_control, "\u{fffd}"));
+            shown.iter().try_for_each(|shown| writeln!(f, "  | {shown}"))?;
+            let mut marked: &[Span] = &[];
+            for note in &notes {
+                if note.spans != marked && span != Span::UNKNOWN {
+                    marked = &note.spans;
+                    writeln!(f, "  | {}", marks(marked, text))?;
+                }
+                writeln!(f, "  {}: {}", note.remark.outcome.name(), note.remark.what)?;
+                note.details().try_for_each(|detail| writeln!(f, "    {detail}"))?;
+                note.remark.advice.iter().try_for_each(|advice| writeln!(f, "    help: {advice}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Carets under the columns of a line that is shown without its indentation, or else their numbers.
+fn marks(spans: &[Span], text: Option<&str>) -> String {
+    let columns = || spans.iter().map(|span| span.column as usize);
+    let shown = text.map(|text| (text.len() - text.trim_start_matches(' ').len(), text.len()));
+    match shown {
+        Some((indent, len)) if columns().all(|column| (indent + 1..=len).contains(&column)) => {
+            columns().fold(String::new(), |marks, column| format!("{marks:0$}^", column - indent - 1))
+        }
+        _ => places(spans, spans[0]),
+    }
+}
