@@ -115,8 +115,9 @@ pub enum Instr<'a> {
     /// Runs `body` for `count` lanes in lockstep: each statement finishes in all active lanes
     /// before the next starts. Variables declared inside have a value for each lane. One declared
     /// outside may be assigned only a value that all lanes agree on. The vectoriser turns the
-    /// block into vector code. It holds no other `Lanes`, and no `Allocate`, `Free`, `Scratch`,
-    /// `Copy`, `Call`, `Print`, `Launch` or `InTurn` outside an [`EachLane`](Self::EachLane).
+    /// block into vector code. It holds no other `Lanes`, and no `Scratch`, `Copy`, `Call`, `Print`,
+    /// `Launch` or `InTurn` outside an [`EachLane`](Self::EachLane). An `Allocate` or a `Free` happens
+    /// once for all lanes, which agree on its operands.
     Lanes {
         /// The lane's number, an `i64` declared by the block.
         lane: Var,

@@ -1,11 +1,12 @@
 //! `SegRed`, and the folding that the other operations share.
 
-use kenaz_imp::lower::Operand;
+use kenaz_imp::lower::{Array, Operand};
 use kenaz_imp::{Expr, LaneOp};
 use kenaz_ir::Monoid;
 
 use super::Level;
 use super::nest::{MOST_CHUNKS, Nest, Range, operands, scalars};
+use super::plan::Lanes;
 
 /// Runs of an odd multiple of this many elements start in different sets of the cache.
 const RUN_QUANTUM: i64 = 16;
@@ -18,14 +19,8 @@ type Feed<'f, 'a> = &'f dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>));
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
-        let folded = self.neutral(monoids).len();
-        let stored = self.outputs(folded);
-        let element = |index| {
-            let places = std::iter::repeat_n(None, folded).chain(self.rows(&stored, index));
-            let mut values = self.cx.apply_into(&self.op.body, &[Operand::Scalar(index)], places);
-            self.write(&stored, index, &values.split_off(folded));
-            values
-        };
+        let stored = self.outputs(self.neutral(monoids).len());
+        let element = |index| self.element_storing(&stored, index);
         let total = if self.level == Level::Host {
             self.fold_chunks(monoids, &element)
         } else {
@@ -34,14 +29,20 @@ impl<'a> Nest<'_, 'a, '_> {
         [total, operands(&stored)].concat()
     }
 
+    /// Emits the body at an index, writes its last results to `stored`, and gives the others.
+    pub(super) fn element_storing(&self, stored: &[Array<'a>], index: Expr<'a>) -> Vec<Operand<'a>> {
+        let folded = self.op.elements.len() - stored.len();
+        let places = std::iter::repeat_n(None, folded).chain(self.rows(stored, index));
+        let mut values = self.cx.apply_into(&self.op.body, &[Operand::Scalar(index)], places);
+        self.write(stored, index, &values.split_off(folded));
+        values
+    }
+
     fn fold_chunks(&self, monoids: &[Monoid], element: Elements<'_, 'a>) -> Vec<Operand<'a>> {
         let b = self.b;
-        let len = match self.lanes {
-            Some(lanes) if !commute(monoids) => {
-                let quantum = RUN_QUANTUM * i64::from(lanes.register);
-                b.bind(b.add(self.chunk_len(2 * quantum), quantum))
-            }
-            _ => self.chunk_len(self.group()),
+        let len = match run_quantum(self.lanes, monoids) {
+            Some(quantum) => b.bind(b.add(self.chunk_len(2 * quantum), quantum)),
+            None => self.chunk_len(self.group()),
         };
         let count = b.bind(b.div_ceil(self.total, len));
         let partials = self.tables(&self.op.elements[..self.neutral(monoids).len()], count, MOST_CHUNKS);
@@ -137,6 +138,11 @@ impl<'a> Nest<'_, 'a, '_> {
         let parts = values.iter().map(|value| self.b.across_lanes(LaneOp::Extract(lane), &[value.scalar()]));
         scalars(&parts.map(|part| self.b.bind(part)).collect::<Vec<_>>())
     }
+}
+
+/// Where each lane takes a run, what the length of a chunk should be an odd multiple of.
+pub(super) fn run_quantum(lanes: Option<Lanes>, monoids: &[Monoid]) -> Option<i64> {
+    lanes.filter(|_| !commute(monoids)).map(|lanes| RUN_QUANTUM * i64::from(lanes.register))
 }
 
 fn commute(monoids: &[Monoid]) -> bool {

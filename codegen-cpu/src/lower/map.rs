@@ -29,7 +29,7 @@ impl<'a> Nest<'_, 'a, '_> {
         operands(&outputs)
     }
 
-    fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
+    pub(super) fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
         self.for_each_row(range, |outer, origin, columns| {
             let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(self.b, origin)).collect();
             self.sweep_into(columns, &rows, streaming, &|column, places| {

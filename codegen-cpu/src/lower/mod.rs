@@ -10,22 +10,29 @@
 //! the target. Together they fix how a fold groups its elements, so its bits are the same on any
 //! number of threads.
 
+mod columns;
 mod filter;
+mod flat;
 mod fold;
+mod group;
 mod hist;
 mod map;
 mod nest;
 mod plan;
+mod row_lanes;
 mod scan;
+mod schedule;
 mod segments;
 mod sweep;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use kenaz_imp::lower::{Array, Backend, Lowering, Operand};
 use kenaz_imp::{Bump, Expr, Instr, Program, Type, math};
 use kenaz_ir::{Conflict, Prim, SegKind, SegOp, VarId, Verified};
+use rustc_hash::FxHashMap;
 
+use self::group::Errands;
 use self::nest::Nest;
 use crate::CpuTarget;
 
@@ -34,7 +41,12 @@ use crate::CpuTarget;
 /// # Panics
 /// If the program is not at the memory stage.
 pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &CpuTarget) -> Program<'a> {
-    let cpu = Cpu { target: *target, level: Cell::new(Level::Host), kernel_count: Cell::new(0) };
+    let cpu = Cpu {
+        target: *target,
+        level: Cell::new(Level::Host),
+        kernel_count: Cell::new(0),
+        errands: RefCell::default(),
+    };
     kenaz_imp::lower::lower(arena, program, &cpu)
 }
 
@@ -53,6 +65,8 @@ struct Cpu {
     target: CpuTarget,
     level: Cell<Level>,
     kernel_count: Cell<usize>,
+    /// For the operations in the map that is being lowered, by their first index.
+    errands: RefCell<FxHashMap<VarId, Errands>>,
 }
 
 /// The bytes that one thread of a copy moves.
@@ -69,7 +83,7 @@ impl<'a> Backend<'a> for Cpu {
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
         let nest = Nest::new(self, cx, op, results);
         match &op.kind {
-            SegKind::Map(_) => nest.map(),
+            SegKind::Map(schedule) => nest.scheduled_map(*schedule),
             SegKind::Red(monoids) => nest.reduce(monoids),
             SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
             SegKind::Scan { monoid, kind, after, .. } => nest.scan(monoid, *kind, after),
@@ -87,8 +101,12 @@ impl<'a> Backend<'a> for Cpu {
         let copy = |start, count| {
             b.emit(Instr::Copy { to: b.offset(to.memory, start), from: b.offset(from.memory, start), count });
         };
-        if self.level.get() != Level::Host {
-            return copy(0.into(), count);
+        match self.level.get() {
+            Level::Host => {}
+            Level::Thread => return copy(0.into(), count),
+            Level::Lane => {
+                return b.repeat(0, count, 1, |at| b.store(to.memory, at, b.load(from.memory, at)));
+            }
         }
         let chunk = (COPY_CHUNK_BYTES / to.prim().bytes()) as i64;
         let threads = b.div_ceil(count, chunk);

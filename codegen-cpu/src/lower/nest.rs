@@ -7,17 +7,18 @@ pub(super) use kenaz_imp::lower::{Range, lent, operands, scalars};
 use kenaz_imp::{Expr, Instr, Query};
 use kenaz_ir::{Op, Scalar, SegKind, SegOp, Type, VarId};
 
+use super::group::Errands;
 use super::plan::{self, Lanes, MOST_WORK};
 use super::{Cpu, Level};
 
 /// The work of a chunk, where nothing else bounds it: a few microseconds.
-const CHUNK_WORK: i64 = 1 << 18;
+pub(super) const CHUNK_WORK: i64 = 1 << 18;
 /// The work that repays waking other cores.
 const PARALLEL_WORK: i64 = 1 << 20;
 /// Enough chunks to balance a large machine, and few enough for a table on the stack.
 pub(super) const MOST_CHUNKS: i64 = 512;
 /// The buffers of a chunk that is passed over twice. They stay in the second-level cache.
-const BUFFER_BYTES: usize = 128 << 10;
+pub(super) const BUFFER_BYTES: usize = 128 << 10;
 
 pub(super) struct Nest<'n, 'a, 'p> {
     pub(super) cpu: &'n Cpu,
@@ -25,7 +26,8 @@ pub(super) struct Nest<'n, 'a, 'p> {
     pub(super) level: Level,
     pub(super) lanes: Option<Lanes>,
     /// For one element.
-    work: Expr<'a>,
+    pub(super) work: Expr<'a>,
+    pub(super) errands: Errands,
 }
 
 impl<'n, 'a, 'p> Deref for Nest<'n, 'a, 'p> {
@@ -41,7 +43,13 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         let level = cpu.level.get();
         let lanes = if level == Level::Lane { None } else { plan::lanes(&cx.program.vars, op, &cpu.target) };
         let work = if level == Level::Lane { 1.into() } else { plan::work(cx, op, lanes) };
-        Self { cpu, shared: Segmented::new(cx, op, results), level, lanes, work }
+        let errands = cpu.errands.borrow().get(&op.body.params[0]).cloned().unwrap_or_default();
+        Self { cpu, shared: Segmented::new(cx, op, results), level, lanes, work, errands }
+    }
+
+    /// The same operation with other lanes.
+    pub(super) fn with_lanes(&self, lanes: Option<Lanes>) -> Self {
+        Self { lanes, errands: self.errands.clone(), ..*self }
     }
 
     /// Buffers of at least `count` elements for each worker, so that a chunk allocates nothing.
@@ -87,8 +95,13 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
 
     /// A chunk length that is a multiple of `quantum`, and makes at most [`MOST_CHUNKS`] chunks.
     pub(super) fn chunk_len(&self, quantum: i64) -> Expr<'a> {
+        self.chunk_len_of(1, quantum)
+    }
+
+    /// The same for chunks with `factor` times the usual work.
+    pub(super) fn chunk_len_of(&self, factor: i64, quantum: i64) -> Expr<'a> {
         let b = self.b;
-        let len = b.max(b.div_ceil(CHUNK_WORK, self.work), b.div_ceil(self.total, MOST_CHUNKS));
+        let len = b.max(b.div_ceil(factor * CHUNK_WORK, self.work), b.div_ceil(self.total, MOST_CHUNKS));
         b.bind(b.mul(b.div_ceil(b.bind(len), quantum), quantum))
     }
 

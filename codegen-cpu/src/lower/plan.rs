@@ -46,18 +46,25 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
     if let SegKind::Scan { outputs, .. } = &op.kind {
         possible &= outputs.iter().all(|output| !output.is_array());
     }
-    if !possible || inner_axis_is_better(vars, op) {
-        return None;
-    }
+    (possible && !inner_axis_is_better(vars, op)).then(|| widths(vars, op, target))
+}
 
-    let (mut widest, mut narrowest, mut size, mut carried) = (8, 64, 0, 0);
+/// The work of an operation's statements at any depth, each counted once.
+pub(super) fn size(vars: &Vars, op: &SegOp) -> i64 {
+    let mut size = 0;
+    for_each_body(op, |body| body.for_each_stmt(&mut |stmt| size += own_work(vars, &stmt.op)));
+    size
+}
+
+/// The lanes that suit the types and the loops of `op`.
+pub(super) fn widths(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Lanes {
+    let (mut widest, mut narrowest, mut carried) = (8, 64, 0);
     let mut in_memory = |prim: Prim| narrowest = narrowest.min(prim.bits());
     // An `i64` that is only computed is nearly always an index, which stays out of the registers.
     let mut prims: Vec<_> = op.elements.iter().skip(index_count(op)).map(|element| element.prim).collect();
     prims.iter().copied().filter(|&prim| prim != Prim::Bool).for_each(&mut in_memory);
     for_each_body(op, |body| {
         body.for_each_stmt(&mut |stmt| {
-            size += own_work(vars, &stmt.op);
             let scalars =
                 stmt.results.iter().filter(|&&var| !vars[var].is_array()).map(|&var| vars.prim(var));
             match stmt.op {
@@ -83,7 +90,7 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
 
     // Several vectors at once hide latency, as long as the state of a loop fits the registers. Very
     // long code has enough to overlap within one vector, and is slow to compile.
-    let wanted = match size {
+    let wanted = match size(vars, op) {
         ..=400 => 4,
         401..=1000 => 2,
         _ => 1,
@@ -91,7 +98,7 @@ pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes
     let affordable = (target.vector_registers() * 3 / 4 / (carried + folded).max(1)).max(1);
     let registers = wanted.min(1 << affordable.ilog2()).max((widest / narrowest.min(widest)).min(4));
     let register = target.vector_bits / widest;
-    Some(Lanes { register: register as u16, group: (register * registers).min(128) as u16 })
+    Lanes { register: register as u16, group: (register * registers).min(128) as u16 }
 }
 
 fn index_count(op: &SegOp) -> usize {

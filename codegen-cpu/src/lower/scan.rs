@@ -7,66 +7,45 @@
 
 use std::slice;
 
+use kenaz_imp::Expr;
 use kenaz_imp::lower::{Accumulator, Array, Operand};
 use kenaz_ir::{Body, Direction, Inclusion, Monoid, ScanKind};
 
+use super::Level;
 use super::nest::{Nest, Range, lent, operands};
 
 /// A scan's operator, with its operands in the order that the scan meets them.
-struct Scanner<'s, 'n, 'a, 'p> {
+pub(super) struct Scanner<'s, 'n, 'a, 'p> {
     nest: &'s Nest<'n, 'a, 'p>,
     monoid: &'s [Monoid],
     direction: Direction,
+    inclusion: Inclusion,
+    after: &'s Body,
 }
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn scan(&self, monoid: &Monoid, kind: ScanKind, after: &Body) -> Vec<Operand<'a>> {
-        let (b, parts) = (self.b, monoid.neutral.len());
-        let scanner = Scanner { nest: self, monoid: slice::from_ref(monoid), direction: kind.direction };
-        let neutral = self.neutral(scanner.monoid);
+        let (b, parts, scanner) = (self.b, monoid.neutral.len(), Scanner::new(self, monoid, kind, after));
         let outputs = self.outputs(parts);
+        if self.level != Level::Host && self.lanes.is_none() {
+            return [scanner.scan_one_by_one(&outputs), operands(&outputs)].concat();
+        }
         let streaming = self.should_stream(&outputs, self.total);
         let (len, capacity) = self.buffered_chunk_len(&self.op.elements);
         let carry = self.tables(&self.op.elements[..parts], 1.into(), 1);
-        self.write(&carry, 0.into(), &neutral);
+        self.write(&carry, 0.into(), &scanner.neutral());
         let all_buffers = self.worker_buffers(&self.op.elements, b.add(capacity, 1));
 
         self.for_each_chunk(self.total, len, |_, steps| {
-            let mirrored = |position| b.sub(self.total, position);
-            let range = match kind.direction {
-                Direction::FromLeft => steps,
-                Direction::FromRight => Range::new(b, mirrored(steps.end), mirrored(steps.start)),
-            };
-            let buffers = self.own_part(&all_buffers);
-            let (folds, passed) = buffers.split_at(parts);
-            // An exclusive scan reads each fold from the neighbouring index, and the first from a spare slot.
-            let (written_at, read_at) = match (kind.inclusion, kind.direction) {
-                (Inclusion::Inclusive, _) => (0, 0),
-                (Inclusion::Exclusive, Direction::FromLeft) => (1, 0),
-                (Inclusion::Exclusive, Direction::FromRight) => (0, 1),
-            };
-            if written_at != read_at {
-                self.write(folds, b.mul(range.len(b), read_at), &neutral);
-            }
-            let shifted: Vec<_> = folds.iter().map(|fold| fold.starting_at(b, written_at.into())).collect();
-            let own = scanner.scan_chunk(range, &shifted, passed);
-
-            let before = self.accumulator(&neutral);
-            self.in_turn(|| {
-                self.replace(&before, &self.read(&carry, 0.into()));
-                self.write(&carry, 0.into(), &scanner.then(&self.current(&before), &own));
-            });
-            let before = self.finish(before);
-
-            self.sweep_into(range, &outputs, streaming, &|index, places| {
-                let local = b.bind(b.sub(index, range.start));
-                let fold = scanner.then(&before, &self.read(folds, b.add(local, read_at)));
-                let args = [vec![index.into()], fold.clone(), self.read(passed, local)].concat();
-                let values = self.cx.apply_into(after, &args, places.clone());
-                self.settle(values, &places, &fold)
+            scanner.scan_piece(steps, &self.own_part(&all_buffers), &outputs, streaming, |own| {
+                let before = self.accumulator(&scanner.neutral());
+                self.in_turn(|| {
+                    self.replace(&before, &self.read(&carry, 0.into()));
+                    self.write(&carry, 0.into(), &scanner.then(&self.current(&before), own));
+                });
+                self.finish(before)
             });
             self.fence(streaming);
-            self.release(&[own, before].concat());
         });
         let total = self.finish(self.accumulator(&self.read(&carry, 0.into())));
         self.release(&[carry, all_buffers].concat());
@@ -93,12 +72,90 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 }
 
-impl<'a> Scanner<'_, '_, 'a, '_> {
+impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
+    pub(super) fn new(
+        nest: &'s Nest<'n, 'a, 'p>,
+        monoid: &'s Monoid,
+        kind: ScanKind,
+        after: &'s Body,
+    ) -> Self {
+        let ScanKind { direction, inclusion } = kind;
+        Self { nest, monoid: slice::from_ref(monoid), direction, inclusion, after }
+    }
+
+    pub(super) fn neutral(&self) -> Vec<Operand<'a>> {
+        self.nest.neutral(self.monoid)
+    }
+
+    /// Scans some consecutive steps by way of `buffers`, which have one slot more than that.
+    /// `exchange` is lent the fold of these steps, and gives that of all earlier ones.
+    pub(super) fn scan_piece(
+        &self,
+        steps: Range<'a>,
+        buffers: &[Array<'a>],
+        outputs: &[Array<'a>],
+        streaming: Expr<'a>,
+        exchange: impl FnOnce(&[Operand<'a>]) -> Vec<Operand<'a>>,
+    ) {
+        let (nest, b, neutral) = (self.nest, self.nest.b, self.neutral());
+        let mirrored = |position| b.sub(nest.total, position);
+        let range = match self.direction {
+            Direction::FromLeft => steps,
+            Direction::FromRight => Range::new(b, mirrored(steps.end), mirrored(steps.start)),
+        };
+        let (folds, passed) = buffers.split_at(neutral.len());
+        // An exclusive scan reads each fold from the neighbouring index, and the first from a spare slot.
+        let (written_at, read_at) = match (self.inclusion, self.direction) {
+            (Inclusion::Inclusive, _) => (0, 0),
+            (Inclusion::Exclusive, Direction::FromLeft) => (1, 0),
+            (Inclusion::Exclusive, Direction::FromRight) => (0, 1),
+        };
+        if written_at != read_at {
+            nest.write(folds, b.mul(range.len(b), read_at), &neutral);
+        }
+        let shifted: Vec<_> = folds.iter().map(|fold| fold.starting_at(b, written_at.into())).collect();
+        let own = self.scan_chunk(range, &shifted, passed);
+        let before = exchange(&own);
+
+        nest.sweep_into(range, outputs, streaming, &|index, places| {
+            let local = b.bind(b.sub(index, range.start));
+            let fold = self.then(&before, &nest.read(folds, b.add(local, read_at)));
+            let args = [vec![index.into()], fold.clone(), nest.read(passed, local)].concat();
+            let values = nest.cx.apply_into(self.after, &args, places.clone());
+            nest.settle(values, &places, &fold)
+        });
+        nest.release(&[own, before].concat());
+    }
+
+    /// The whole scan as a plain loop. It gives the total.
+    fn scan_one_by_one(&self, outputs: &[Array<'a>]) -> Vec<Operand<'a>> {
+        let (nest, b, neutral) = (self.nest, self.nest.b, self.neutral());
+        let running = nest.accumulator(&neutral);
+        nest.cx.repeat(0.into(), nest.total, |step| {
+            let index = match self.direction {
+                Direction::FromLeft => step,
+                Direction::FromRight => b.bind(b.sub(b.sub(nest.total, 1), step)),
+            };
+            let mut values = nest.element(&[index]);
+            let passed = values.split_off(neutral.len());
+            if self.inclusion == Inclusion::Inclusive {
+                self.absorb(&running, &values);
+            }
+            let args = [vec![index.into()], nest.current(&running), passed.clone()].concat();
+            nest.write(outputs, index, &nest.cx.apply_into(self.after, &args, nest.rows(outputs, index)));
+            if self.inclusion == Inclusion::Exclusive {
+                self.absorb(&running, &values);
+            }
+            nest.release(&passed);
+        });
+        nest.finish(running)
+    }
+
     /// Writes the inclusive folds within `range`, and the body's other results, to buffers that
     /// start with the range. It gives the fold of it all.
     fn scan_chunk(&self, range: Range<'a>, folds: &[Array<'a>], passed: &[Array<'a>]) -> Vec<Operand<'a>> {
         let (nest, b) = (self.nest, self.nest.b);
-        let neutral = nest.neutral(self.monoid);
+        let neutral = self.neutral();
         let mut steps = Range::new(b, 0, range.len(b));
         let last = b.bind(b.sub(steps.end, 1));
         let element = |step| {
@@ -157,7 +214,7 @@ impl<'a> Scanner<'_, '_, 'a, '_> {
         self.nest.release(element);
     }
 
-    fn then(&self, first: &[Operand<'a>], second: &[Operand<'a>]) -> Vec<Operand<'a>> {
+    pub(super) fn then(&self, first: &[Operand<'a>], second: &[Operand<'a>]) -> Vec<Operand<'a>> {
         match self.direction {
             Direction::FromLeft => self.nest.combine(self.monoid, first, second),
             Direction::FromRight => self.nest.combine(self.monoid, second, first),

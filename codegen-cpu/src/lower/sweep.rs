@@ -1,7 +1,7 @@
 //! Loops over a range of indices: whole groups of lanes, then a masked tail.
 
 use kenaz_imp::lower::{Array, Operand};
-use kenaz_imp::{Expr, Instr, Query, StoreHint};
+use kenaz_imp::{Expr, Instr, Query, StoreHint, Var};
 use kenaz_ir::{Prim, Scalar};
 
 use super::Level;
@@ -29,6 +29,12 @@ impl<'a> Nest<'_, 'a, '_> {
         let (groups, tail) = self.split(range, lanes.group);
         self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, aside, visit));
         self.in_lanes(lanes.register, |lane| self.masked_groups(tail, lanes.register, lane, visit));
+    }
+
+    /// Like [`sweep`](Self::sweep), with the least code: for a loop that takes little of the time.
+    pub(super) fn sweep_narrowly(&self, range: Range<'a>, visit: &dyn Fn(Expr<'a>)) {
+        let Some(lanes) = self.lanes else { return self.cx.repeat(range.start, range.end, visit) };
+        self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, visit));
     }
 
     /// Writes `values` to `outputs` at each index. `streaming` says whether to write past the cache.
@@ -78,24 +84,36 @@ impl<'a> Nest<'_, 'a, '_> {
     /// Whether `count` elements of each output are too many to be of use in the cache.
     pub(super) fn should_stream(&self, outputs: &[Array<'a>], count: Expr<'a>) -> Expr<'a> {
         let bytes: u64 = outputs.iter().map(|output| output.prim().bytes() as u64).sum();
-        if self.level != Level::Host || self.lanes.is_none() || bytes == 0 {
-            return Scalar::from(false).into();
+        match (self.level, self.errands.streaming) {
+            _ if self.lanes.is_none() || bytes == 0 => Scalar::from(false).into(),
+            (Level::Host, _) => self.exceeds_cache(self.b.mul(count, bytes as i64)),
+            (_, streaming) => streaming.map_or(Scalar::from(false).into(), Expr::from),
         }
-        self.b.bind(self.b.le((self.cpu.target.streaming_bytes / bytes).min(i64::MAX as u64) as i64, count))
+    }
+
+    /// Whether so many bytes of output are too many to be of use in the cache.
+    pub(super) fn exceeds_cache(&self, bytes: Expr<'a>) -> Expr<'a> {
+        self.b.bind(self.b.le(self.cpu.target.streaming_bytes.min(i64::MAX as u64) as i64, bytes))
     }
 
     /// Ends a thread that may have written past the cache.
     pub(super) fn fence(&self, streaming: Expr<'a>) {
-        self.b.when(streaming, || self.b.emit(Instr::StoreFence));
+        if self.errands.streaming.is_none() {
+            self.b.when(streaming, || self.b.emit(Instr::StoreFence));
+        }
     }
 
     /// Starts to fetch `count` elements from `index` of each vector that the body reads in order.
     pub(super) fn prefetch(&self, index: Expr<'a>, count: i64) {
         for stream in plan::streams(&self.cx.program.vars, self.op) {
-            let stream = self.cx.operand(stream).array();
-            for offset in (0..count).step_by(LINE_BYTES as usize / stream.prim().bytes()) {
-                self.b.emit(Instr::Prefetch(stream.memory, self.b.add(index, offset)));
-            }
+            self.fetch(self.cx.operand(stream).array().memory, index, count);
+        }
+    }
+
+    /// Starts to fetch `count` elements from `index`.
+    pub(super) fn fetch(&self, memory: Var, index: Expr<'a>, count: i64) {
+        for offset in (0..count).step_by(LINE_BYTES as usize / memory.ty.prim().bytes()) {
+            self.b.emit(Instr::Prefetch(memory, self.b.add(index, offset)));
         }
     }
 
@@ -125,6 +143,7 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         self.b.repeat(range.start, range.end, count.into(), |first| {
             aside(first);
+            self.errands.upcoming.iter().for_each(|&row| self.fetch(row, first, count.into()));
             visit(self.b.bind(self.b.add(first, lane)));
         });
     }

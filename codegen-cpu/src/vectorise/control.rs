@@ -94,6 +94,11 @@ impl<'a> Lanes<'a, '_> {
                         r.collect(values.iter().map(|&value| self.in_first_lane(value))),
                     ));
                 }
+                Instr::Allocate { memory, shape, contents, result, site } => {
+                    let shape = r.collect(shape.iter().map(|&extent| self.in_first_lane(extent)));
+                    r.b.emit(Instr::Allocate { memory, shape, contents, result, site });
+                }
+                Instr::Free(memory) => r.b.emit(Instr::Free(self.in_first_lane(memory))),
                 Instr::If { test, yes, no } => self.branch(test, yes, no),
                 Instr::For { index, start, end, step, body } => match (self.value(start), self.value(end)) {
                     (Value::Uniform(start), Value::Uniform(end)) => {

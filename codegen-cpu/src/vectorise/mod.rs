@@ -36,6 +36,7 @@ use kenaz_ir::Prim;
 use rustc_hash::FxHashMap;
 
 use self::aliases::Aliases;
+pub(crate) use self::tiles::PIECE_BYTES;
 use crate::CpuTarget;
 
 /// Turns each block of lanes into vector code.

@@ -18,7 +18,7 @@ use super::value::{Address, Parts, Value};
 use super::variables::{Binding, all_lanes};
 
 /// Shuffles that stay within groups of this many bytes are the cheap ones on every machine.
-const PIECE_BYTES: usize = 16;
+pub(crate) const PIECE_BYTES: usize = 16;
 
 /// A buffered tile takes this much of each row, which is a cache line. Rows that are a power of two
 /// apart evict each other, so a line that is left half read would be fetched again.

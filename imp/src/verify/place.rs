@@ -25,7 +25,8 @@ impl Verifier<'_, '_> {
             Instr::Compress { .. } => self.in_lanes("`Compress`"),
             Instr::EachLane(_) => self.in_lanes("`EachLane`"),
             Instr::Lanes { .. } => self.on(Machine::Cpu, "`Lanes`").and(self.outside_lanes("`Lanes`")),
-            Instr::Allocate { .. } | Instr::Free(_) | Instr::Scratch(..) | Instr::Copy { .. } => {
+            Instr::Allocate { .. } | Instr::Free(_) => Ok(()),
+            Instr::Scratch(..) | Instr::Copy { .. } => {
                 self.outside_lanes("an operation on a whole block")
             }
             Instr::Call { .. } | Instr::Print(..) => self.outside_lanes("a call or a print"),

@@ -6,6 +6,7 @@ mod harness;
 mod interpreter;
 mod random;
 mod round_trip;
+mod schedules;
 mod simplify;
 mod text;
 mod verifier;
