@@ -89,7 +89,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
                 self.for_each_row(rows, |inner, row| {
                     let stored = self.rows_at(row);
                     let element = |index| inner.element_storing(&stored, index);
-                    deliver(row, piece, &inner.fold(monoids, range, &element));
+                    deliver(row, piece, &inner.fold_body(monoids, range, &element));
                 });
             });
         });

@@ -24,7 +24,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let total = if self.level == Level::Host {
             self.fold_chunks(monoids, &element)
         } else {
-            self.fold(monoids, Range::new(self.b, 0, self.total), &element)
+            self.fold_body(monoids, Range::new(self.b, 0, self.total), &element)
         };
         [total, operands(&stored)].concat()
     }
@@ -47,7 +47,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let count = b.bind(b.div_ceil(self.total, len));
         let partials = self.tables(&self.op.elements[..self.neutral(monoids).len()], count, MOST_CHUNKS);
         self.for_each_chunk(self.total, len, |number, range| {
-            self.write(&partials, number, &self.fold(monoids, range, element));
+            self.write(&partials, number, &self.fold_body(monoids, range, element));
         });
         let total = self.accumulator(&self.neutral(monoids));
         self.cx.repeat(0.into(), count, |number| self.absorb(&total, monoids, &self.read(&partials, number)));

@@ -3,7 +3,7 @@
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_imp::{Expr, Instr, Query, StoreHint};
 
-use super::nest::{Nest, Range, operands, scalars};
+use super::nest::{Nest, Range, operands};
 use super::plan::{self, Lanes};
 use super::sweep::LINE_BYTES;
 
@@ -32,9 +32,7 @@ impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
         self.for_each_row(range, |outer, origin, columns| {
             let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(self.b, origin)).collect();
-            self.sweep_into(columns, &rows, streaming, &|column, places| {
-                self.cx.apply_into(&self.op.body, &scalars(&[outer, &[column]].concat()), places)
-            });
+            self.sweep_row(outer, columns, &rows, streaming, &|_| ());
         });
     }
 

@@ -10,6 +10,7 @@
 //! the target. Together they fix how a fold groups its elements, so its bits are the same on any
 //! number of threads.
 
+mod border;
 mod columns;
 mod filter;
 mod flat;

@@ -3,7 +3,7 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::Lowering;
-use kenaz_ir::{Atom, Body, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
+use kenaz_ir::{Atom, Body, Footprint, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
 use rustc_hash::FxHashSet;
 
 use crate::CpuTarget;
@@ -144,6 +144,11 @@ fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
     let lane = *op.body.params.last().expect("a space has an axis");
     let varying = op.body.dependents(vars, &[lane]);
     let varies = |atom: &Atom| atom.as_var().is_some_and(|var| varying.contains(&var));
+    // A stencil's read moves with the lane, whatever its offset.
+    let steps = Footprint::along(vars, &op.body, &[lane]).boundaries;
+    let is_contiguous = |index: &Atom| {
+        index.as_var().is_some_and(|var| var == lane || steps.iter().any(|step| step.0 == var))
+    };
     let mut better = false;
     op.body.for_each_stmt(&mut |stmt| {
         let Op::Seg(inner) = &stmt.op else { return };
@@ -153,7 +158,7 @@ fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
             let Op::Index { array, indices } = &stmt.op else { return };
             let (last, outer) = indices.split_last().expect("a read has an index");
             let strided =
-                varying.contains(array) || outer.iter().any(varies) || varies(last) && *last != lane.into();
+                varying.contains(array) || outer.iter().any(varies) || varies(last) && !is_contiguous(last);
             better |= strided && last.as_var().is_some_and(|last| moving.contains(&last));
         });
     });

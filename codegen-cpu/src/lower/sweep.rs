@@ -52,18 +52,42 @@ impl<'a> Nest<'_, 'a, '_> {
         };
 
         // Streaming stores need aligned addresses, so a head runs up to the first output's next line.
-        let address = |output: &Array<'a>, index| {
-            b.add(Expr::Query(Query::Address(output.memory)), b.mul(index, output.prim().bytes() as i64))
-        };
-        let gap =
-            b.div(b.and(b.sub(0, address(first, range.start)), LINE_BYTES - 1), first.prim().bytes() as i64);
+        let gap = self.gap_to_line(*first, range.start);
         let head =
             Range::new(b, range.start, b.add(range.start, b.select(streaming, b.min(gap, range.len(b)), 0)));
-        let aligned = outputs.iter().map(|output| b.eq(b.and(address(output, head.end), LINE_BYTES - 1), 0));
-        let streaming = b.bind(b.and(streaming, b.all(aligned)));
         let (groups, tail) = self.split(Range { start: head.end, end: range.end }, lanes.group);
-        self.in_lanes(lanes.group, |lane| {
-            self.whole_groups(groups, lanes.group, lane, &|_| (), &|index| {
+        self.store_groups(groups, lanes.group, outputs, streaming, &|_| (), values);
+        // One copy of the body serves both ends.
+        b.repeat(0, 2, 1, |end| {
+            let pick = |head, tail| b.select(b.eq(end, 0), head, tail);
+            let range = Range::new(b, pick(head.start, tail.start), pick(head.end, tail.end));
+            self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, &cached));
+        });
+    }
+
+    /// The number of elements from an index of a vector to the start of a cache line.
+    pub(super) fn gap_to_line(&self, vector: Array<'a>, index: Expr<'a>) -> Expr<'a> {
+        let (b, bytes) = (self.b, vector.prim().bytes() as i64);
+        let address = b.add(Expr::Query(Query::Address(vector.memory)), b.mul(index, bytes));
+        b.div(b.and(b.sub(0, address), LINE_BYTES - 1), bytes)
+    }
+
+    /// Writes scalar `values` over whole groups of `count` lanes. They go past the cache if `streaming`
+    /// and each output starts on a line.
+    pub(super) fn store_groups(
+        &self,
+        groups: Range<'a>,
+        count: u16,
+        outputs: &[Array<'a>],
+        streaming: Expr<'a>,
+        aside: Aside<'_, 'a>,
+        values: Values<'_, 'a>,
+    ) {
+        let b = self.b;
+        let aligned = outputs.iter().map(|&output| b.eq(self.gap_to_line(output, groups.start), 0));
+        let streaming = b.bind(b.and(streaming, b.all(aligned)));
+        self.in_lanes(count, |lane| {
+            self.whole_groups(groups, count, lane, aside, &|index| {
                 let values = values(index, Vec::new());
                 let store = |hint| {
                     for (output, value) in outputs.iter().zip(&values) {
@@ -72,12 +96,6 @@ impl<'a> Nest<'_, 'a, '_> {
                 };
                 b.branch(streaming, || store(StoreHint::Streaming), || store(StoreHint::Cached));
             });
-        });
-        // One copy of the body serves both ends.
-        b.repeat(0, 2, 1, |end| {
-            let pick = |head, tail| b.select(b.eq(end, 0), head, tail);
-            let range = Range::new(b, pick(head.start, tail.start), pick(head.end, tail.end));
-            self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, &cached));
         });
     }
 

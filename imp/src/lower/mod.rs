@@ -190,7 +190,7 @@ impl<'a> Lowering<'a, '_> {
             rest = later;
             let assumption = stmt.results.first().and_then(|var| self.assumptions.borrow().get(var).copied());
             let values = match (assumption, &stmt.op) {
-                (Some(Assumption::Hoisted), _) => continue,
+                (Some(Assumption::Defined), _) => continue,
                 (Some(Assumption::Inside), Op::Scalar(op, operands)) => {
                     vec![self.b.bind(stencil::inside(&self.b, *op, &self.scalars(operands))).into()]
                 }

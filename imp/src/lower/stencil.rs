@@ -14,8 +14,8 @@ use crate::{Builder, Expr};
 pub(super) enum Assumption {
     /// A step, or a test of one, stays inside its axis.
     Inside,
-    /// It has been emitted ahead of its body.
-    Hoisted,
+    /// It already has its value.
+    Defined,
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -29,8 +29,13 @@ impl<'a> Lowering<'a, '_> {
     /// results must be scalars.
     pub fn hoisting<R>(&self, stmts: &[&Stmt], fill: impl FnOnce() -> R) -> R {
         self.statements(stmts.iter().copied());
-        let results: Vec<_> = stmts.iter().map(|stmt| stmt.results[0]).collect();
-        self.assuming(&results, Assumption::Hoisted, fill)
+        self.omitting(&stmts.iter().map(|stmt| stmt.results[0]).collect::<Vec<_>>(), fill)
+    }
+
+    /// Runs `fill` without the statements that bind these scalars, which the caller
+    /// [defines](Self::define).
+    pub fn omitting<R>(&self, scalars: &[VarId], fill: impl FnOnce() -> R) -> R {
+        self.assuming(scalars, Assumption::Defined, fill)
     }
 
     fn assuming<R>(&self, vars: &[VarId], assumption: Assumption, fill: impl FnOnce() -> R) -> R {

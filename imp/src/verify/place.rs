@@ -26,9 +26,7 @@ impl Verifier<'_, '_> {
             Instr::EachLane(_) => self.in_lanes("`EachLane`"),
             Instr::Lanes { .. } => self.on(Machine::Cpu, "`Lanes`").and(self.outside_lanes("`Lanes`")),
             Instr::Allocate { .. } | Instr::Free(_) => Ok(()),
-            Instr::Scratch(..) | Instr::Copy { .. } => {
-                self.outside_lanes("an operation on a whole block")
-            }
+            Instr::Scratch(..) | Instr::Copy { .. } => self.outside_lanes("an operation on a whole block"),
             Instr::Call { .. } | Instr::Print(..) => self.outside_lanes("a call or a print"),
             Instr::Launch { .. } => self.outside_lanes("a launch").and(self.in_host("a launch")),
             Instr::InTurn(_) => self
