@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use kenaz_ir::{Body, Op, Program, ScalarOp, Stmt, Vars};
+use kenaz_ir::{Body, Op, Program, ScalarOp, Schedule, SegKind, SegOp, Stmt, Vars};
 
 use super::directives::read_value;
 
@@ -19,6 +19,8 @@ pub(super) struct Count<'t> {
 #[derive(Clone, Copy)]
 enum Thing<'t> {
     Op(&'t str),
+    /// A segmented map with this schedule.
+    Scheduled(Schedule),
     Statement,
     /// A `for` or a `while`.
     Loop,
@@ -79,7 +81,12 @@ impl<'t> Thing<'t> {
             _ if Op::NAMES.contains(&name) || ScalarOp::all().any(|op| op.name() == name) => {
                 Ok(Self::Op(name))
             }
-            _ => Err(format!("`{name}` is not an operation, `kernels`, `buffers`, `loops` or `statements`")),
+            _ if let Some(&schedule) = Schedule::ALL.iter().find(|schedule| schedule.name() == name) => {
+                Ok(Self::Scheduled(schedule))
+            }
+            _ => Err(format!(
+                "`{name}` is not an operation, a schedule, `kernels`, `buffers`, `loops` or `statements`"
+            )),
         }
     }
 
@@ -88,6 +95,9 @@ impl<'t> Thing<'t> {
         let is_kernel = matches!(stmt.op, Op::Seg(_)) && !in_kernel;
         match self {
             Self::Op(name) => usize::from(stmt.op.name() == name),
+            Self::Scheduled(wanted) => usize::from(
+                matches!(stmt.op, Op::Seg(SegOp { kind: SegKind::Map(own), .. }) if own == wanted),
+            ),
             Self::Statement => 1,
             Self::Loop => usize::from(matches!(stmt.op, Op::For { .. } | Op::While { .. })),
             Self::Kernel => usize::from(is_kernel),

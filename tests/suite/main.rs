@@ -9,6 +9,7 @@ mod kernels;
 mod language;
 mod maths;
 mod memory;
+mod pipelines;
 mod pitfalls;
 mod random;
 mod stages;

@@ -24,13 +24,14 @@ mod row_lanes;
 mod scan;
 mod schedule;
 mod segments;
+mod stages;
 mod sweep;
 
 use std::cell::{Cell, RefCell};
 
 use kenaz_imp::lower::{Array, Backend, Lowering, Operand};
 use kenaz_imp::{Bump, Expr, Instr, Program, Type, math};
-use kenaz_ir::{Conflict, Prim, SegKind, SegOp, VarId, Verified};
+use kenaz_ir::{Conflict, Prim, SegKind, SegOp, Stmt, VarId, Verified};
 use rustc_hash::FxHashMap;
 
 use self::group::Errands;
@@ -94,6 +95,10 @@ impl<'a> Backend<'a> for Cpu {
                 Conflict::Combine(monoid) => nest.histogram(target, monoid),
             },
         }
+    }
+
+    fn together(&self, cx: &Lowering<'a, '_>, stmts: &[&Stmt]) -> Option<usize> {
+        self.pipeline(cx, stmts)
     }
 
     fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>) {

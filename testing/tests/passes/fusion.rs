@@ -24,6 +24,7 @@ fn fused(text: &str) -> Program {
 fn each_rule_is_needed_by_a_file() {
     let needs = [
         (Rule::Inline, "map_map"),
+        (Rule::Local, "stencil_of_a_stencil"),
         (Rule::Views, "flatten_and_sum"),
         (Rule::Horizontal, "sum_and_sum_of_squares"),
         (Rule::ScanMap, "maps_around_a_scan"),
