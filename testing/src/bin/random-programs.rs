@@ -7,7 +7,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
-use kenaz_testing::random::{Case, Mismatch, check_cpu, check_passes, check_sim, search};
+use kenaz_testing::random::{Case, Mismatch, check_cpu, check_passes, check_sim, search_among};
 
 const USAGE: &str = "\
 usage: random-programs passes FIRST..END [SIZE]   interpret each case after each pass
@@ -18,7 +18,7 @@ usage: random-programs passes FIRST..END [SIZE]   interpret each case after each
        random-programs replay SEED < FILE         run a printed case as `cpu` does for that seed
 
 SIZE is about the number of array operations in a program, and 8 by default. A search stops at the
-third case that fails.";
+third case that fails. With `stencils` before the mode, each case is one pipeline of stencils.";
 
 /// A run of native code that takes longer, with its compilation, is taken to be endless.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -33,23 +33,28 @@ fn main() -> ExitCode {
 
 /// Gives `None` if the arguments cannot be read.
 fn run(args: &[String]) -> Option<ExitCode> {
+    let (generate, args): (fn(u64, usize) -> Case, _) = match args {
+        [family, rest @ ..] if family == "stencils" => (Case::stencil_pipeline, rest),
+        _ => (Case::generate, args),
+    };
     let (mode, seeds, size) = match args {
         [mode, seeds] => (mode, seeds, 8),
         [mode, seeds, size] => (mode, seeds, size.parse().ok()?),
         _ => return None,
     };
+    let cases = &|seed| generate(seed, size);
     match mode.as_str() {
-        "passes" => try_seeds(seeds, size, |case, _| quietly(|| check_passes(case))),
-        "cpu" => try_seeds(seeds, size, |case, seed| {
+        "passes" => try_seeds(seeds, cases, |case, _| quietly(|| check_passes(case))),
+        "cpu" => try_seeds(seeds, cases, |case, seed| {
             check_in_child(case, seed).expect("this command can run itself")
         }),
-        "sim" => try_seeds(seeds, size, |case, seed| quietly(|| check_sim(case, seed))),
+        "sim" => try_seeds(seeds, cases, |case, seed| quietly(|| check_sim(case, seed))),
         #[cfg(feature = "gpu")]
         "gpu" => {
-            try_seeds(seeds, size, |case, seed| quietly(|| kenaz_testing::random::check_gpu(case, seed)))
+            try_seeds(seeds, cases, |case, seed| quietly(|| kenaz_testing::random::check_gpu(case, seed)))
         }
         "show" => {
-            print!("{}", Case::generate(seeds.parse().ok()?, size).to_file("// passes: all"));
+            print!("{}", cases(seeds.parse().ok()?).to_file("// passes: all"));
             Some(ExitCode::SUCCESS)
         }
         "replay" => Some(replay(seeds.parse().ok()?)),
@@ -57,14 +62,18 @@ fn run(args: &[String]) -> Option<ExitCode> {
     }
 }
 
-fn try_seeds(range: &str, size: usize, test: fn(&Case, u64) -> Result<(), Mismatch>) -> Option<ExitCode> {
+fn try_seeds(
+    range: &str,
+    cases: &dyn Fn(u64) -> Case,
+    test: fn(&Case, u64) -> Result<(), Mismatch>,
+) -> Option<ExitCode> {
     let (first, end) = range.split_once("..")?;
     let seeds = first.parse::<u64>().ok()?..end.parse().ok()?;
     let mut tested = 0;
     let found = seeds.inspect(|_| tested += 1).flat_map(|seed| {
         // Shrinking may take minutes, so the failure is announced first.
         let announcement = Once::new();
-        search([seed], size, move |case| {
+        search_among(cases, [seed], move |case| {
             test(case, seed).inspect_err(|found| {
                 announcement.call_once(|| eprintln!("seed {seed}: {}; shrinking", found.culprit))
             })

@@ -34,7 +34,7 @@ pub use cpu::check_cpu;
 #[cfg(feature = "gpu")]
 pub use gpu::check_gpu;
 pub use passes::check_passes;
-pub use search::{Counterexample, Mismatch, check_target, search};
+pub use search::{Counterexample, Mismatch, check_target, search, search_among};
 pub use shrink::shrink;
 pub use sim::check_sim;
 
@@ -58,6 +58,11 @@ impl Case {
     /// calls in it, leaving out those that only prepare another's operands. Use 4 to 20.
     pub fn generate(seed: u64, size: usize) -> Self {
         generate::generate(seed, size)
+    }
+
+    /// A case that is one pipeline of up to `size` stencils, some of them in loops.
+    pub fn stencil_pipeline(seed: u64, size: usize) -> Self {
+        generate::stencil_pipeline(seed, size)
     }
 
     /// What the interpreter gives. Printed lines are discarded.

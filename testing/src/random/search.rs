@@ -39,10 +39,19 @@ impl fmt::Display for Counterexample {
 pub fn search(
     seeds: impl IntoIterator<Item = u64>,
     size: usize,
+    test: impl FnMut(&Case) -> Result<(), Mismatch>,
+) -> impl Iterator<Item = Counterexample> {
+    search_among(move |seed| Case::generate(seed, size), seeds, test)
+}
+
+/// [`search`] among the cases of another generator.
+pub fn search_among(
+    generate: impl Fn(u64) -> Case,
+    seeds: impl IntoIterator<Item = u64>,
     mut test: impl FnMut(&Case) -> Result<(), Mismatch>,
 ) -> impl Iterator<Item = Counterexample> {
     seeds.into_iter().filter_map(move |seed| {
-        let case = Case::generate(seed, size);
+        let case = generate(seed);
         let mut mismatch = test(&case).err()?;
         let case = shrink(case, |smaller| {
             let alike = test(smaller).err().filter(|found| found.culprit == mismatch.culprit);

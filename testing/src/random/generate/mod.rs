@@ -18,6 +18,7 @@ mod hazards;
 mod monoids;
 mod scalars;
 mod scope;
+mod stencils;
 mod updates;
 
 use fastrand::Rng;
@@ -79,12 +80,22 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (2, Generator::observe),
     (3, Generator::unreached),
     (4, Generator::windows),
+    (4, Generator::stencils),
     (8, Generator::arithmetic),
 ];
 
 const DEEPEST: usize = 4;
 
 pub(super) fn generate(seed: u64, size: usize) -> Case {
+    program(seed, size, Generator::inputs)
+}
+
+pub(super) fn stencil_pipeline(seed: u64, size: usize) -> Case {
+    program(seed, size, Generator::stencil_program)
+}
+
+/// `start` declares the parameters and gives their values. Productions use up the fuel that it leaves.
+fn program(seed: u64, size: usize, start: fn(&mut Generator) -> Vec<Value>) -> Case {
     let mut rng = Rng::with_seed(seed);
     let common = [Prim::I32, Prim::I64, Prim::F32, Prim::F64];
     let prims = [common[rng.usize(..common.len())], Prim::ALL[rng.usize(..Prim::ALL.len())]];
@@ -105,7 +116,7 @@ pub(super) fn generate(seed: u64, size: usize) -> Case {
         capacity: 400,
     };
     generator.builder.enter();
-    let inputs = generator.inputs();
+    let inputs = start(&mut generator);
     while generator.fuel > 0 {
         generator.produce();
     }
