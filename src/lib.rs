@@ -66,6 +66,10 @@ struct LanguageManual;
 #[doc = include_str!("../docs/gpu.md")]
 struct GpuManual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tools.md")]
+struct ToolsManual;
+
 /// Runs the README's code as a test.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -5,6 +5,7 @@ mod examples;
 mod fusion;
 mod gpu;
 mod host;
+mod inspect;
 mod kernels;
 mod language;
 mod maths;

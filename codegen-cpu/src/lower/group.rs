@@ -11,7 +11,7 @@ use kenaz_ir::{Atom, Op, SegOp, Stmt, VarId};
 use rustc_hash::FxHashSet;
 
 use super::nest::{Nest, operands, scalars};
-use super::plan;
+use super::{obstacle, plan};
 
 /// A chunk has the work of this many ordinary ones, since its first row is not fetched ahead.
 const CHUNK_FACTOR: i64 = 4;
@@ -32,6 +32,7 @@ pub(super) struct Errands {
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn row_by_row(&self) -> Vec<Operand<'a>> {
         let (b, outputs) = (self.b, self.outputs(0));
+        obstacle::remark_on_scalar(b.span(), &self.cx.program.vars, self.op);
         let flat = self.flattened(&outputs, self.space.len());
         let streaming = self.should_stream_rows(&flat);
         self.for_each_chunk(self.total, self.chunk_len_of(CHUNK_FACTOR, 1), |_, range| {

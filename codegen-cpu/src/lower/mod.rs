@@ -19,6 +19,7 @@ mod group;
 mod hist;
 mod map;
 mod nest;
+mod obstacle;
 mod plan;
 mod row_lanes;
 mod scan;

@@ -5,11 +5,12 @@ use std::ops::Deref;
 use kenaz_imp::lower::{Array, Lowering, Segmented};
 pub(super) use kenaz_imp::lower::{Range, lent, operands, scalars};
 use kenaz_imp::{Expr, Instr, Query};
+use kenaz_ir::remark::{self, Outcome, Remark};
 use kenaz_ir::{Op, Scalar, SegKind, SegOp, Type, VarId};
 
 use super::group::Errands;
 use super::plan::{self, Lanes, MOST_WORK};
-use super::{Cpu, Level};
+use super::{Cpu, Level, obstacle, schedule};
 
 /// The work of a chunk, where nothing else bounds it: a few microseconds.
 pub(super) const CHUNK_WORK: i64 = 1 << 18;
@@ -43,6 +44,12 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         let level = cpu.level.get();
         let lanes = if level == Level::Lane { None } else { plan::lanes(&cx.program.vars, op, &cpu.target) };
         let work = if level == Level::Lane { 1.into() } else { plan::work(cx, op, lanes) };
+        if level == Level::Lane {
+            let what = "it is a plain loop, since the operation around it has the lanes";
+            remark::emit(|| Remark::new(cx.b.span(), Outcome::Sequential, what));
+        } else if lanes.is_none() && !(level == Level::Host && schedule::is_nest(op)) {
+            obstacle::remark_on_scalar(cx.b.span(), &cx.program.vars, op);
+        }
         let errands = cpu.errands.borrow().get(&op.body.params[0]).cloned().unwrap_or_default();
         Self { cpu, shared: Segmented::new(cx, op, results), level, lanes, work, errands }
     }
@@ -87,6 +94,22 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         plan::for_each_body(self.op, |body| {
             body.for_each_stmt(&mut |stmt| prints |= matches!(stmt.op, Op::Print { .. }))
         });
+        if self.level == Level::Host {
+            remark::emit(|| {
+                let alone = Remark::new(self.b.span(), Outcome::Sequential, "it runs on one core");
+                match (prints, may_tear) {
+                    (true, _) => alone.because("prints", "its lines must be printed in order"),
+                    (_, true) => {
+                        alone.because("may_tear", "two writers could each leave a part of one element")
+                    }
+                    _ => Remark::new(
+                        alone.span,
+                        Outcome::Parallel,
+                        "all cores share it, if it is large enough",
+                    ),
+                }
+            });
+        }
         if prints || may_tear || self.level != Level::Host {
             return Scalar::from(false).into();
         }
@@ -166,6 +189,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
 
     /// Emits a block of lanes. `fill` gets the lane's number.
     pub(super) fn in_lanes(&self, count: u16, fill: impl FnOnce(Expr<'a>)) {
+        self.lanes.into_iter().for_each(|lanes| obstacle::remark_on_lanes(self.b.span(), lanes));
         self.cpu.at(Level::Lane, || self.b.lanes(count, fill));
     }
 

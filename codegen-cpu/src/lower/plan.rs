@@ -3,9 +3,10 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::Lowering;
-use kenaz_ir::{Atom, Body, Footprint, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
+use kenaz_ir::{Atom, Body, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
 use rustc_hash::FxHashSet;
 
+use super::obstacle;
 use crate::CpuTarget;
 
 /// Work is counted in additions on one lane. Estimates saturate here, so that two multiply safely.
@@ -40,13 +41,7 @@ pub(super) fn for_each_body<'o>(op: &'o SegOp, mut f: impl FnMut(&'o Body)) {
 /// The lanes for the innermost axis of `op`, or `None` if it is better left scalar, so that the
 /// operations inside it get the lanes.
 pub(super) fn lanes(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Option<Lanes> {
-    let mut possible = op.elements.iter().all(|element| !element.is_array());
-    possible &= op.kind.monoids().iter().all(|monoid| is_total(vars, &monoid.combine));
-    for_each_body(op, |body| possible &= runs_in_lockstep(vars, body));
-    if let SegKind::Scan { outputs, .. } = &op.kind {
-        possible &= outputs.iter().all(|output| !output.is_array());
-    }
-    (possible && !inner_axis_is_better(vars, op)).then(|| widths(vars, op, target))
+    obstacle::takes_lanes(vars, op).then(|| widths(vars, op, target))
 }
 
 /// The work of an operation's statements at any depth, each counted once.
@@ -103,66 +98,6 @@ pub(super) fn widths(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Lanes {
 
 fn index_count(op: &SegOp) -> usize {
     if let SegKind::Hist(target) = &op.kind { target.depth } else { 0 }
-}
-
-/// Whether a body needs no memory of its own and has no effect but failure.
-fn runs_in_lockstep(vars: &Vars, body: &Body) -> bool {
-    let mut can = true;
-    body.for_each_stmt(&mut |stmt| {
-        can &= match &stmt.op {
-            Op::Scalar(..) | Op::Constant(_) | Op::Index { .. } | Op::Reshape { .. } => true,
-            Op::Lend(_) | Op::Check(_) => true,
-            Op::If { .. }
-            | Op::For { .. }
-            | Op::While { .. }
-            | Op::Seg(SegOp { kind: SegKind::Red(_), .. }) => {
-                stmt.results.iter().all(|&result| !vars[result].is_array())
-            }
-            _ => false,
-        }
-    });
-    can
-}
-
-/// Whether an operator may be applied to operands that the program never pairs, as the idle lanes
-/// of a fold do.
-fn is_total(vars: &Vars, operator: &Body) -> bool {
-    operator.stmts.iter().all(|stmt| {
-        !stmt.op.any(&mut |op| match op {
-            Op::Scalar(op, operands) => {
-                op.divides(vars.prim(operands[0])) && operands[1].as_int().is_none_or(|d| d == 0)
-            }
-            Op::If { .. } => false,
-            _ => true,
-        })
-    })
-}
-
-/// Whether a fold inside `op` has a length that differs between lanes, or reads with a stride
-/// across them.
-fn inner_axis_is_better(vars: &Vars, op: &SegOp) -> bool {
-    let lane = *op.body.params.last().expect("a space has an axis");
-    let varying = op.body.dependents(vars, &[lane]);
-    let varies = |atom: &Atom| atom.as_var().is_some_and(|var| varying.contains(&var));
-    // A stencil's read moves with the lane, whatever its offset.
-    let steps = Footprint::along(vars, &op.body, &[lane]).boundaries;
-    let is_contiguous = |index: &Atom| {
-        index.as_var().is_some_and(|var| var == lane || steps.iter().any(|step| step.0 == var))
-    };
-    let mut better = false;
-    op.body.for_each_stmt(&mut |stmt| {
-        let Op::Seg(inner) = &stmt.op else { return };
-        better |= inner.space.iter().any(varies);
-        let moving = inner.body.dependents(vars, &inner.body.params[..1]);
-        inner.body.for_each_stmt(&mut |stmt| {
-            let Op::Index { array, indices } = &stmt.op else { return };
-            let (last, outer) = indices.split_last().expect("a read has an index");
-            let strided =
-                varying.contains(array) || outer.iter().any(varies) || varies(last) && !is_contiguous(last);
-            better |= strided && last.as_var().is_some_and(|last| moving.contains(&last));
-        });
-    });
-    better
 }
 
 /// How the body of an operation with several axes reads along the last two.

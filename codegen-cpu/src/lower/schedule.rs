@@ -7,17 +7,22 @@
 //! | `Flat` | [`flat`](super::flat), and [`columns`](super::columns) for folds across rows | Any but short rows |
 
 use kenaz_imp::lower::Operand;
-use kenaz_ir::{Op, PerfectNest, Schedule};
+use kenaz_ir::{Op, PerfectNest, Schedule, SegKind, SegOp};
 
 use super::Level;
 use super::nest::Nest;
 use super::row_lanes::RowLanes;
 
+/// Whether `op` is a map with a segmented operation inside it.
+pub(super) fn is_nest(op: &SegOp) -> bool {
+    matches!(op.kind, SegKind::Map(_))
+        && op.body.stmts.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Seg(_))))
+}
+
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn scheduled_map(&self, schedule: Schedule) -> Vec<Operand<'a>> {
         let vars = &self.cx.program.vars;
-        let is_nest = self.op.body.stmts.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Seg(_))));
-        if self.level != Level::Host || !is_nest {
+        if self.level != Level::Host || !is_nest(self.op) {
             return self.map();
         }
         match schedule {

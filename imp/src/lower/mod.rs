@@ -6,6 +6,7 @@ mod destination;
 mod fold;
 mod offsets;
 mod operand;
+mod remarks;
 mod segmented;
 mod stencil;
 mod storage;
@@ -154,6 +155,7 @@ impl<'a> Lowering<'a, '_> {
 
     fn function(&self, function: &kenaz_ir::Function) -> Function<'a> {
         let b = &self.b;
+        remarks::of_host_loops(&function.body);
         let param_slots = b.slice(&self.slots(&function.body.params));
         let (params, args) = self.receive(param_slots, operand::LENT);
         let (body, results) =

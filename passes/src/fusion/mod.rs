@@ -70,7 +70,6 @@ pub fn fuse_explained(program: Program, options: &FusionOptions) -> (Program, Ve
         fusion.callees.push(Effects::of_body(&body, &fusion.callees));
         body
     });
-    fusion.decisions.iter().for_each(remarks::of_decision);
     (program, fusion.decisions)
 }
 
@@ -85,7 +84,9 @@ struct Fusion<'a> {
 impl Fusion<'_> {
     fn fuse_nest(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
         if body.stmts.iter().any(|stmt| matches!(stmt.op, Op::Seg(_))) {
+            let earlier = self.decisions.len();
             self.prepare(builder, body);
+            self.decisions[earlier..].iter().for_each(remarks::of_decision);
             self.fuse_body(builder, body, place);
         }
         for stmt in &mut body.stmts {

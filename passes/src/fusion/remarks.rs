@@ -2,6 +2,7 @@
 
 use kenaz_ir::Span;
 use kenaz_ir::remark::{self, Outcome, Remark};
+use rustc_hash::FxHashSet;
 
 use super::cost::Place;
 use super::extract::Plan;
@@ -18,6 +19,13 @@ pub(super) fn of_body(summaries: &Summaries, plan: &Plan, graph: &KernelGraph, p
     for summary in summaries.iter() {
         summary.reads.iter().for_each(|read| users[read.producer].readers.push(summary.span));
         summary.uses.iter().for_each(|&used| users[used].whole.push(summary.span));
+    }
+    // The maps of a pipeline make one pass between them, whichever needs which.
+    let has_pipeline = (0..summaries.len()).any(|stmt| plan[stmt].is_local);
+    let stages = summaries.iter().filter(|summary| has_pipeline && summary.is_stage);
+    let stages: FxHashSet<_> = stages.map(|summary| summary.span).collect();
+    for decision in graph.decisions(summaries).filter(|decision| !stages.contains(&decision.span)) {
+        of_decision(&decision);
     }
     let leaders = graph.leaders(summaries);
     for (stmt, summary) in summaries.iter().enumerate() {
@@ -44,10 +52,16 @@ pub(super) fn of_body(summaries: &Summaries, plan: &Plan, graph: &KernelGraph, p
             }
             continue;
         }
+        if choice.is_local {
+            let local =
+                Remark::new(span, Outcome::Tiled, "only the part of this array that is being read is kept")
+                    .because("stencil_readers", "stencils alone read it, so it is computed along with them");
+            remark::emit(|| see_all(local, "read", users[stmt].readers.iter().copied()));
+            continue;
+        }
         let refusal = choice.refusal.unwrap_or(Refusal::UsedWhole);
         // What a map's body gives is built in its place in the map's own array.
-        let is_a_row =
-            place == Place::Kernel && refusal == Refusal::UsedWhole && users[stmt].whole.is_empty();
+        let is_a_row = place != Place::Host && refusal == Refusal::UsedWhole && users[stmt].whole.is_empty();
         if !is_a_row {
             remark::emit(|| stored(span, refusal, &users[stmt]));
         }
@@ -83,7 +97,7 @@ fn stored(span: Span, refusal: Refusal, Users { readers, whole }: &Users) -> Rem
     see_all(stored, "read", readers.iter().copied())
 }
 
-/// Tells of a decision that [`of_body`] does not cover.
+/// Tells of a decision about a scan, a filter or a kernel that did not merge.
 pub(super) fn of_decision(&Decision { span, rule, refusal }: &Decision) {
     let (outcome, what) = match (rule, refusal) {
         (Rule::ScanMap, None) => (Outcome::Fused, "it runs inside the scan that it reads"),

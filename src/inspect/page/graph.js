@@ -1,6 +1,6 @@
 // The graph of kernels and buffers, drawn from left to right.
 
-const NODE_HEIGHT = 38, ROW_GAP = 14, COLUMN_GAP = 38, LETTER_WIDTH = 7.3, MARGIN = 12;
+const NODE_HEIGHT = 38, ROW_GAP = 14, COLUMN_GAP = 38, MARGIN = 12;
 /** The most columns that an edge is steered through. A longer one is drawn directly. */
 const LONGEST_ROUTE = 24;
 

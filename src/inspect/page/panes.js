@@ -4,7 +4,9 @@
 // have a part in it, and `kernels` the names of the kernels that it is in. With `isWhole`, it is
 // those kernels themselves.
 
-const LINE_HEIGHT = 18;
+const LINE_HEIGHT = 18, LETTER_WIDTH = 7.3;
+/** How much of a line's indentation stays in sight when it is scrolled to. */
+const SHOWN_INDENT = 4;
 /** Rows are laid out in chunks, and only chunks that are in sight. */
 const CHUNK_ROWS = 64;
 const TICK_STEPS = 200;
@@ -64,7 +66,8 @@ class Pane {
     const fold = this.folds.has(position)
       ? button('fold', 'Fold or unfold', () => this.toggle(position)) : element('span', 'fold');
     fold.tabIndex = -1;
-    const row = element('div', 'row', element('span', 'gutter', String(line.number)), fold, text);
+    const row = element('div', 'row', element('span', 'margin', element('span', 'gutter', String(line.number)), fold), text);
+    row.dataset.line = line.number;
     for (const outcome of line.outcomes ?? []) row.append(badge(outcome));
     row.classList.toggle('excerpt', Boolean(line.startsExcerpt) && position > 0);
     row.classList.toggle('live', line.spans.length > 0);
@@ -132,7 +135,8 @@ class Pane {
       }
     });
     this.count.textContent = this.lit.length ? `${this.lit.length} lit` : '';
-    const steps = new Set(this.lit.map(position => Math.floor(TICK_STEPS * this.heights[position] / (this.heights.at(-1) + 1))));
+    const rows = Math.max(this.heights.at(-1) + 1, this.scroller.clientHeight / LINE_HEIGHT);
+    const steps = new Set(this.lit.map(position => Math.round(TICK_STEPS * (this.heights[position] + 0.6) / rows)));
     this.ticks.replaceChildren(...[...steps].map(step => {
       const tick = element('i');
       tick.style.top = `${100 * step / TICK_STEPS}%`;
@@ -163,6 +167,8 @@ class Pane {
     const around = [...this.folded].filter(start => start < position && position < this.folds.get(start));
     if (around.filter(start => this.folded.delete(start)).length) this.layOut();
     this.scroller.scrollTop = this.heights[position] * LINE_HEIGHT - this.scroller.clientHeight / 4;
+    const indent = this.lines[position].text.search(/\S/);
+    this.scroller.scrollLeft = LETTER_WIDTH * (indent - SHOWN_INDENT);
   }
 }
 
@@ -181,6 +187,7 @@ function sourcePane(file) {
     return { number, text, spans, startsExcerpt, outcomes: new Set(notes.map(note => note.outcome)) };
   });
   const pane = new Pane('file', file.name, file.language, lines);
+  pane.code.style.minWidth = 'max-content';
   if (!file.isFound) pane.head.after(element('p', 'note', 'This file was not found, so only the numbers of its lines are shown.'));
   return pane;
 }
