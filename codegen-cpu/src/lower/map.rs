@@ -30,10 +30,7 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     pub(super) fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
-        self.for_each_row(range, |outer, origin, columns| {
-            let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(self.b, origin)).collect();
-            self.sweep_row(outer, columns, &rows, streaming, &|_| ());
-        });
+        self.sweep_block(&[], range, outputs, streaming, &|_| ());
     }
 
     /// A map that reads along its second-last axis. Each tile is computed along that axis into a

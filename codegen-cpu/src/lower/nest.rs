@@ -196,8 +196,18 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// Splits a range of flat positions at the ends of rows. `fill` gets the indices along the outer
     /// axes, the flat position of the row, and the range along the last axis.
     pub(super) fn for_each_row(&self, range: Range<'a>, fill: impl FnOnce(&[Expr<'a>], Expr<'a>, Range<'a>)) {
+        self.for_each_row_of(self.space, range, fill);
+    }
+
+    /// [`for_each_row`](Self::for_each_row) in any space.
+    pub(super) fn for_each_row_of(
+        &self,
+        space: &[Expr<'a>],
+        range: Range<'a>,
+        fill: impl FnOnce(&[Expr<'a>], Expr<'a>, Range<'a>),
+    ) {
         let b = self.b;
-        let (&width, outer) = self.space.split_last().expect("a space has an axis");
+        let (&width, outer) = space.split_last().expect("a space has an axis");
         if outer.is_empty() {
             return fill(&[], 0.into(), range);
         }

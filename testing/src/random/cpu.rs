@@ -14,10 +14,18 @@ pub fn check_cpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
     let mut rng = Rng::with_seed(!seed);
     let (config, written) = (config(&mut rng), options(&mut rng, case));
     let options = read_options(&written).expect("the options are well formed");
+    // Small tiles make small arrays take the paths that large ones do by default.
+    let sizes = vec![
+        ("stencil_row_bytes", [1, 1, 1 << 10, 1 << 14][rng.usize(..4)]),
+        ("stencil_steps", [1, 2, 3, 32][rng.usize(..4)]),
+    ];
     let run = |case: &Case| {
         let program = case.program.verify().expect("a case verifies");
         let code =
             Executable::compile(program, &options, &[], &config).unwrap_or_else(|error| panic!("{error}"));
+        let mut sizes = sizes.clone();
+        sizes.retain(|&(name, _)| code.sizes().named(name).is_some());
+        let code = code.with_sizes(&sizes).expect("the sizes are in range");
         match code.call_with_values(&case.inputs) {
             Ok((results, _)) => Ok(results),
             Err(CallError::Failure(failure)) => Err(failure),
@@ -25,7 +33,7 @@ pub fn check_cpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
         }
     };
     check_target(case, "the CPU", run).map_err(|mismatch| Mismatch {
-        directives: format!("{}\n// options: {written}\n// {config:?}", mismatch.directives),
+        directives: format!("{}\n// options: {written}\n// {config:?}\n// {sizes:?}", mismatch.directives),
         ..mismatch
     })
 }

@@ -13,7 +13,7 @@ const MAX_EXTENT: i64 = 1 << 62;
 /// An operation whose body meets boundaries.
 pub(super) struct Stencil<'o> {
     op: &'o SegOp,
-    flattened: Option<Flattened>,
+    layout: Layout,
     /// The statements that are the same throughout a row.
     per_row: Vec<&'o Stmt>,
     /// What the paths start from: the column, and then the indices that are the same throughout a row.
@@ -22,6 +22,17 @@ pub(super) struct Stencil<'o> {
     along: Vec<(VarId, Path)>,
     /// The others that are not in `per_row`.
     across: Vec<(VarId, Path)>,
+}
+
+/// How the indices that are swept relate to the columns of the stencil.
+#[derive(Clone, Copy)]
+enum Layout {
+    /// They are the columns.
+    Plain,
+    /// They cover several rows.
+    Flattened(Flattened),
+    /// Each column has several. See Note [Merged axes].
+    Merged,
 }
 
 /// A body that divides its one index into a row and a column, as a flattened matrix does.
@@ -33,7 +44,7 @@ struct Flattened {
     column: VarId,
 }
 
-/// The part of a range that lies in one row. Its indices are those of the operation's last axis.
+/// The part of a range that lies in one row. Its indices are those that are swept.
 pub(super) struct Row<'r, 'a, 'p> {
     cx: &'r Lowering<'a, 'p>,
     stencil: &'r Stencil<'r>,
@@ -48,14 +59,25 @@ pub(super) struct Row<'r, 'a, 'p> {
 
 impl<'o> Stencil<'o> {
     pub(super) fn of(vars: &Vars, op: &'o SegOp) -> Option<Self> {
+        Self::new(vars, op, || Flattened::of(vars, op).map_or(Layout::Plain, Layout::Flattened))
+    }
+
+    /// The stencil whose columns are the second-last axis. See Note [Merged axes].
+    pub(super) fn merged(vars: &Vars, op: &'o SegOp) -> Option<Self> {
+        Self::new(vars, op, || Layout::Merged)
+    }
+
+    fn new(vars: &Vars, op: &'o SegOp, layout: impl FnOnce() -> Layout) -> Option<Self> {
         let mut steps = |op: &Op| matches!(op, Op::Scalar(ScalarOp::Stencil(_), _));
         if !op.body.stmts.iter().any(|stmt| stmt.op.any(&mut steps)) {
             return None;
         }
-        let flattened = Flattened::of(vars, op);
-        let (&last, outer) = op.body.params.split_last().expect("a space has an axis");
-        let (column, row) = flattened.map_or((last, None), |flattened| (flattened.column, flattened.row));
-        let mut origins = [&[column], outer, row.as_slice()].concat();
+        let (layout, params) = (layout(), &op.body.params[..]);
+        let mut origins = match layout {
+            Layout::Plain => params.iter().rev().copied().collect(),
+            Layout::Flattened(Flattened { row, column, .. }) => [&[column], row.as_slice()].concat(),
+            Layout::Merged => params.iter().rev().skip(1).copied().collect(),
+        };
         let per_row = per_row(vars, op, &origins[1..]);
         origins.extend(per_row.iter().map(|stmt| stmt.results[0]).filter(|&var| vars.prim(var) == Prim::I64));
 
@@ -66,7 +88,7 @@ impl<'o> Stencil<'o> {
         let hoisted: FxHashSet<_> = origins.iter().collect();
         boundaries.retain(|(var, _)| !hoisted.contains(var));
         let (along, across) = boundaries.into_iter().partition(|(_, path)| path.axis == 0);
-        Some(Self { op, flattened, per_row, origins, along, across })
+        Some(Self { op, layout, per_row, origins, along, across })
     }
 
     /// Runs `fill` for each row that `range` meets, at the indices `outer` of the operation's other axes.
@@ -80,7 +102,11 @@ impl<'o> Stencil<'o> {
         fill: impl FnOnce(&Row<'_, 'a, '_>),
     ) {
         let b = &cx.b;
-        let columns = inside(cx, self.along.iter().map(|(_, path)| path));
+        let mut columns = inside(cx, self.along.iter().map(|(_, path)| path));
+        if let (Layout::Merged, &[.., width, channels]) = (self.layout, &cx.scalars(&self.op.space)[..]) {
+            let position = |column| b.mul(b.max(b.min(column, width), 0), channels);
+            columns = Range::new(b, position(columns.start), position(columns.end));
+        }
         let one_row = |origin, whole: Range<'a>| {
             cx.hoisting(&self.per_row, || {
                 let (first, last) = (b.sub(whole.start, origin), b.sub(whole.end, origin));
@@ -93,7 +119,7 @@ impl<'o> Stencil<'o> {
         };
         cx.define(&self.op.body.params[..outer.len()], outer.iter().map(|&index| index.into()));
         b.when(b.lt(range.start, range.end), || {
-            let Some(Flattened { width, row, column }) = self.flattened else {
+            let Layout::Flattened(Flattened { width, row, column }) = self.layout else {
                 return one_row(0.into(), range);
             };
             // A width of zero fails a check of the body before it is divided by.
@@ -123,7 +149,7 @@ impl<'o> Stencil<'o> {
 impl<'a> Row<'_, 'a, '_> {
     /// Prepares for the body to run at an index, and gives that index.
     pub(super) fn enter(&self, index: Expr<'a>) -> Expr<'a> {
-        if let Some(Flattened { column, .. }) = self.stencil.flattened {
+        if let Layout::Flattened(Flattened { column, .. }) = self.stencil.layout {
             self.cx.define(&[column], [self.cx.b.bind(self.cx.b.sub(index, self.origin)).into()]);
         }
         index

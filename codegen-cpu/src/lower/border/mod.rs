@@ -13,6 +13,7 @@
 //! each row. A row in which some other boundary matters runs in single registers throughout.
 
 mod interior;
+mod merge;
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand};
@@ -25,6 +26,32 @@ use super::plan::Lanes;
 use super::sweep::{Aside, LINE_BYTES, Values};
 
 impl<'a> Nest<'_, 'a, '_> {
+    /// Runs the body of a map over a range of flat positions within its last axes, at the indices `outer`
+    /// of the others. The other arguments are those of [`sweep_row`](Self::sweep_row), for flat positions.
+    pub(super) fn sweep_block(
+        &self,
+        outer: &[Expr<'a>],
+        range: Range<'a>,
+        outputs: &[Array<'a>],
+        streaming: Expr<'a>,
+        aside: Aside<'_, 'a>,
+    ) {
+        let (b, axes) = (self.b, &self.space[outer.len()..]);
+        let merged =
+            self.lanes.filter(|_| axes.len() > 1 && merge::can_merge(&self.cx.program.vars, self.op));
+        let (middle, last) = axes.split_at(axes.len() - 1 - usize::from(merged.is_some()));
+        let space = [middle, &[b.bind(b.product(last))]].concat();
+        self.for_each_row_of(&space, range, |middle, origin, range| {
+            let outer = &[outer, middle].concat();
+            let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(b, origin)).collect();
+            let aside = |first| aside(b.add(origin, first));
+            match merged {
+                Some(lanes) => self.sweep_merged(outer, range, lanes, &rows, streaming, &aside),
+                None => self.sweep_row(outer, range, &rows, streaming, &aside),
+            }
+        });
+    }
+
     /// Runs the body of a map at `outer` and each of `columns`, and writes its results to `outputs`, which
     /// are indexed by the column and which the body does not read. `streaming` says whether to write past
     /// the cache. `aside` runs with each whole group of a stencil's lanes.
@@ -46,9 +73,38 @@ impl<'a> Nest<'_, 'a, '_> {
         stencil.for_each_row(self.cx, outer, columns, shortest, |row| {
             let values = |column, places| values(row.enter(column), places);
             let cell = |column| self.write(outputs, column, &values(column, self.rows(outputs, column)));
-            self.between_borders(row, &cell, || match self.lanes {
+            self.between_borders(row, &|border| self.one_by_one(border, &cell), || match self.lanes {
                 Some(lanes) => self.sweep_interior(row, lanes, outputs, streaming, aside, &values),
                 None => self.cx.repeat(row.interior.start, row.interior.end, cell),
+            });
+        });
+    }
+
+    /// [`sweep_row`](Self::sweep_row) for the last two axes. See Note [Merged axes].
+    fn sweep_merged(
+        &self,
+        outer: &[Expr<'a>],
+        range: Range<'a>,
+        lanes: Lanes,
+        outputs: &[Array<'a>],
+        streaming: Expr<'a>,
+        aside: Aside<'_, 'a>,
+    ) {
+        let values = |position, _| self.element(&[outer, &[0.into(), position]].concat());
+        let Some(stencil) = Stencil::merged(&self.cx.program.vars, self.op) else {
+            return self.sweep_into(range, outputs, streaming, &values);
+        };
+        let border = |border| {
+            self.for_each_row_of(&self.space[outer.len()..], border, |column, origin, channels| {
+                self.sweep_narrowly(channels, &|channel| {
+                    let values = self.element(&[outer, column, &[channel]].concat());
+                    self.write(outputs, self.b.add(origin, channel), &values);
+                });
+            });
+        };
+        stencil.for_each_row(self.cx, outer, range, lanes.register.into(), |row| {
+            self.between_borders(row, &border, || {
+                self.sweep_interior(row, lanes, outputs, streaming, aside, &values)
             });
         });
     }
@@ -66,26 +122,27 @@ impl<'a> Nest<'_, 'a, '_> {
         let total = self.accumulator(&self.neutral(monoids));
         stencil.for_each_row(self.cx, &[], range, 1, |row| {
             let element = |index| element(row.enter(index));
-            self.between_borders(row, &|index| self.absorb(&total, monoids, &element(index)), || {
+            let cell = |index| self.absorb(&total, monoids, &element(index));
+            self.between_borders(row, &|border| self.one_by_one(border, &cell), || {
                 self.absorb(&total, monoids, &self.fold(monoids, row.interior, &element));
             });
         });
         self.finish(total)
     }
 
-    /// Visits the cells before the interior, then emits the interior, then visits those after it.
-    fn between_borders(&self, row: &Row<'_, 'a, '_>, cell: &dyn Fn(Expr<'a>), interior: impl FnOnce()) {
+    /// Emits the border before the interior, then the interior, then the border after it.
+    fn between_borders(&self, row: &Row<'_, 'a, '_>, border: &dyn Fn(Range<'a>), interior: impl FnOnce()) {
         let (b, whole, Range { start, end }) = (self.b, row.whole, row.interior);
-        self.both([Range { end: start, ..whole }, Range { start: end, ..whole }], |is_first, border| {
-            let cells = || self.cx.repeat(border.start, border.end, cell);
-            // What is nested in a cell must run as it does in a lane of the interior.
-            if self.lanes.is_some() {
-                self.in_lanes(1, |_| cells())
-            } else {
-                cells()
-            }
+        self.both([Range { end: start, ..whole }, Range { start: end, ..whole }], |is_first, range| {
+            border(range);
             b.when(b.and(is_first, b.lt(start, end)), || row.in_interior(interior));
         });
+    }
+
+    /// What is nested in a cell runs as it does in a lane of the interior, so that it rounds alike.
+    fn one_by_one(&self, range: Range<'a>, cell: &dyn Fn(Expr<'a>)) {
+        let cells = || self.cx.repeat(range.start, range.end, cell);
+        if self.lanes.is_some() { self.in_lanes(1, |_| cells()) } else { cells() }
     }
 
     /// The interior is at least one register long.

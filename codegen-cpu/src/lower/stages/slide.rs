@@ -249,15 +249,9 @@ impl<'s, 'a, 'p> Slide<'s, 'a, 'p> {
     ) {
         let (b, cx, space) = (self.b, self.tiles.cx, self.tiles.space);
         let nest = Nest::new(self.cpu, cx, stage.map, &stage.stmt.results);
-        let (&width, middle) = space[self.tiles.cut_axis()..].split_last().expect("a space has an axis");
         let outer = &[row][..self.tiles.cut_axis()];
-        let lines = |line: Expr<'a>| -> Vec<_> {
-            let start = b.bind(b.mul(line, width));
-            places
-                .iter()
-                .map(|&place| Array::view(b.name(b.offset(place, start)), b.slice(&[width])))
-                .collect()
-        };
+        let cells = b.slice(&[b.product(&space[outer.len()..])]);
+        let outputs: Vec<_> = places.iter().map(|&place| Array::view(place, cells)).collect();
         let read_ahead = |first| {
             b.when(b.and(fetch.wanted, Scalar::from(!fetch.rows.is_empty())), || {
                 for &row in fetch.rows {
@@ -267,15 +261,8 @@ impl<'s, 'a, 'p> Slide<'s, 'a, 'p> {
                 }
             });
         };
-        if middle.is_empty() {
-            return nest.sweep_row(outer, range, &lines(0.into()), streaming, &|column| read_ahead(column));
-        }
-        let each = b.bind(b.product(&middle[1..]));
-        cx.repeat(b.mul(range.start, each), b.mul(range.end, each), |line| {
-            let outer = [outer, &nest.unflatten(line, middle)].concat();
-            let aside = |column| read_ahead(b.add(b.mul(line, width), column));
-            nest.sweep_row(&outer, Range::new(b, 0, width), &lines(line), streaming, &aside);
-        });
+        let range = Range::new(b, b.mul(range.start, self.tiles.inner), b.mul(range.end, self.tiles.inner));
+        nest.sweep_block(outer, range, &outputs, streaming, &read_ahead);
     }
 
     /// The row of each array in memory that the first level will come to after this position of the front.

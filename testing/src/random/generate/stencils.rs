@@ -20,6 +20,8 @@ struct Window<'w> {
     array: VarId,
     space: &'w [Atom],
     centre: &'w [Atom],
+    /// How many of the outer axes it extends along.
+    axes: usize,
     boundaries: Vec<Boundary>,
 }
 
@@ -176,10 +178,11 @@ impl Generator {
             self.builder.check(holds, Fault::SizeMismatch, [a, b]);
         }
         let given = self.count(6);
+        let axes = space.len() - usize::from(space.len() > 1 && self.chance(25));
         self.map_over(&space, |g, centre| {
             let mut values = Vec::new();
             for &array in &sources {
-                let window = Window { array, space: &space, centre, boundaries: g.boundaries(array) };
+                let window = Window { array, space: &space, centre, axes, boundaries: g.boundaries(array) };
                 values.push(g.taps(&window, given));
             }
             if g.chance(10) {
@@ -216,7 +219,8 @@ impl Generator {
         let mut sum = None;
         for _ in 0..self.rng.usize(1..=if radius == 0 { 1 } else { 4 }) {
             let mut offsets: Vec<_> = window.space.iter().map(|_| self.small(-radius..=radius)).collect();
-            let axis = self.rng.usize(..offsets.len());
+            offsets[window.axes..].fill(ZERO);
+            let axis = self.rng.usize(..window.axes);
             let value = if self.chance(3) {
                 self.convolved(window, offsets, axis, given)
             } else {
