@@ -1,5 +1,7 @@
 //! What the back end knows of a device.
 
+use kenaz_ir::Prim;
+
 /// A description of a GPU. The generated code is a function of the program and of this alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -42,4 +44,13 @@ impl GpuTarget {
     /// The same limits with every optional feature, so that it takes every program.
     pub const FULL: Self =
         Self { has_f64: true, has_int64: true, has_int64_atomics: true, has_fma: true, ..Self::WEBGPU };
+
+    pub(crate) fn has_wide_atomics(&self) -> bool {
+        self.has_int64 && self.has_int64_atomics
+    }
+
+    /// Whether one of several stores to a place is certain to win all of it.
+    pub(crate) fn stores_whole(&self, prim: Prim) -> bool {
+        prim.bytes() < 8 || self.has_wide_atomics()
+    }
 }

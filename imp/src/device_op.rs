@@ -205,6 +205,8 @@ pub enum SizeClass {
     GroupCount,
     /// The side of a square tile.
     Tile,
+    /// The bytes of a group's local memory, in which an element takes at least four.
+    LocalBytes,
 }
 
 impl fmt::Display for SizeClass {
@@ -214,6 +216,7 @@ impl fmt::Display for SizeClass {
             Self::GroupSize => "group_size",
             Self::GroupCount => "group_count",
             Self::Tile => "tile",
+            Self::LocalBytes => "local_bytes",
         })
     }
 }

@@ -263,7 +263,7 @@ impl Scatter {
 pub enum Conflict {
     /// One of them wins the whole element. In the interpreter it is the last.
     OneWins,
-    /// The user promises that none do. If some do, each scalar of the element comes from one of them.
+    /// The user promises that none do. If some do, the element gets an unspecified value.
     Distinct,
     /// They are folded into the old element, in any order.
     Combine(Monoid),

@@ -9,7 +9,7 @@ use kenaz_runtime::Origin;
 
 use super::foreign::Implementations;
 use super::frame::{Args, Places, Results};
-use super::{CompiledProgram, Dest, Error, Input, Output, Target};
+use super::{CompiledProgram, Dest, Error, ErrorKind, Input, Output, Target};
 use crate::lang::{Traced, Value, trace_program};
 
 /// Compiles a closure or a function for the target that `KENAZ_TARGET` names, by default the CPU.
@@ -32,7 +32,14 @@ pub fn compile<S>(f: impl Trace<S>) -> Result<Compiled<S>, Error> {
 #[track_caller]
 pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, Error> {
     let (source, foreign) = f.trace()?;
-    Ok(Compiled { program: CompiledProgram::new(target, source, foreign)?, signature: PhantomData })
+    let caller = Span::caller();
+    // What no statement is to blame for lies in the closure's signature.
+    let locate =
+        |error: Error| if error.kind() == ErrorKind::Unsupported { error.or_at(caller) } else { error };
+    Ok(Compiled {
+        program: CompiledProgram::new(target, source, foreign).map_err(locate)?,
+        signature: PhantomData,
+    })
 }
 
 /// The source-stage IR of a closure or a function. Tuples and structs are flattened to their scalars

@@ -2,5 +2,7 @@
 
 pub mod hand_built;
 pub mod random;
+#[cfg(feature = "shaders")]
+pub mod shaders;
 
 pub use kenaz_filetest as file_test;

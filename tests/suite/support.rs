@@ -43,7 +43,16 @@ pub(crate) fn webgpu() -> Option<Target> {
     static WEBGPU: LazyLock<Target> = LazyLock::new(|| {
         let mut options = kenaz::GpuOptions::default();
         options.webgpu_defaults = true;
-        Target::gpu_with(&options).expect("every GPU has WebGPU's defaults")
+        let target = Target::gpu_with(&options).expect("every GPU has WebGPU's defaults");
+        // Metal and DX12 have all that this has, so each of its shaders must translate for them.
+        target.device().unwrap().gpu().unwrap().observe_shaders(|source, overrides| {
+            kenaz_testing::shaders::translate_source(
+                source,
+                overrides,
+                &kenaz::codegen_wgpu::GpuTarget::WEBGPU,
+            );
+        });
+        target
     });
     cfg_select! {
         feature = "gpu" => { gpu().map(|_| WEBGPU.clone()) }

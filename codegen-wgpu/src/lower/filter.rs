@@ -1,6 +1,7 @@
 //! `SegFilter`: a scan of what is kept gives each element its place.
 //!
-//! The host reads the count before the last kernel, so the results have their exact size.
+//! The host reads the count before the last kernel, so the results have their exact size. Where it
+//! has no other need of the count, that stays in its cell, and the results get room for every element.
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand, operands};
@@ -14,6 +15,8 @@ use super::worker::Scan;
 const NARROW: Operator = Operator::Sum(Prim::U32);
 /// Counts across chunks.
 const WIDE: Operator = Operator::Sum(Prim::I64);
+/// Beyond this many scalars of room, the memory matters more than the wait.
+const MOST_ROOM: i64 = 1 << 22;
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn filter(&self) -> Vec<Operand<'a>> {
@@ -58,16 +61,22 @@ impl<'a> Nest<'_, 'a, '_> {
             let kept = worker.fold(NARROW, range, chunks.len, &|index| self.first_parts(element(index), 1));
             vec![b.cast(kept[0].scalar(), Prim::I64).into()]
         });
-        let count = self.read(&ends, b.sub(chunks.count, 1))[0].scalar();
-        let outputs = self.buffers(&elements[1..], count);
+        let count = || self.read(&ends, b.sub(chunks.count, 1))[0].scalar();
+        let cell = self.gpu.cells.reserved(self.results[0]);
+        let room = if cell.is_some() { self.ample_room(count) } else { count() };
+        let outputs = self.buffers(&elements[1..], room);
 
-        let tasks = b.bind(b.select(b.lt(0, count), chunks.count, 0));
+        let tasks =
+            if cell.is_some() { chunks.count } else { b.bind(b.select(b.lt(0, room), chunks.count, 0)) };
         self.for_each_task(crew, "filter", tasks, |worker| {
+            if let Some(cell) = cell {
+                worker.lead(|| b.when(b.eq(worker.task, 0), || cell.set(b, count())));
+            }
             let first = self.finish(self.carry_into(WIDE, &ends, worker.task))[0].scalar();
             let deliver = &|_, values: &[Operand<'a>]| {
                 let place = b.bind(b.add(first, b.cast(values[0].scalar(), Prim::I64)));
                 // A driver may round the test differently this time, and so keep more.
-                b.when(b.and(values[1].scalar(), b.lt(place, count)), || {
+                b.when(b.and(values[1].scalar(), b.lt(place, room)), || {
                     self.write(&outputs, place, &values[2..])
                 });
             };
@@ -76,6 +85,15 @@ impl<'a> Nest<'_, 'a, '_> {
             worker.scan(&scan, range, self.accumulator(&self.identity(NARROW)));
         });
         self.release(&ends);
-        (count, outputs)
+        (cell.map_or(room, |cell| cell.value(b)), outputs)
+    }
+
+    /// The length of the input, or if that is too much to set aside, the count that `read` emits.
+    fn ample_room(&self, read: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
+        let (b, room) = (self.b, self.b.declare(self.total));
+        let rows = self.op.elements.iter().map(|part| b.product(&self.cx.scalars(&part.shape)));
+        let widest = rows.fold(1.into(), |widest: Expr, row| b.max(widest, row));
+        b.when(b.lt(b.div(MOST_ROOM, widest), self.total), || b.assign(room, read()));
+        b.bind(room)
     }
 }

@@ -25,7 +25,7 @@ use kenaz_ir::{Monoid, Prim, Scalar, ScalarOp, Scatter, Type};
 use super::kernel::{Group, local_bytes, strided};
 use super::nest::{Nest, Source, prims};
 use super::shapes;
-use super::sizes::{BIN_SHARE, GROUP_COUNT, LIST_BATCH, busy_threads};
+use super::sizes::{BIN_SHARE, GROUP_COUNT, busy_threads};
 use super::worker::{Crew, WARP};
 
 /// A group's table must serve this many elements for each bin, so that merging costs little.
@@ -74,10 +74,7 @@ impl<'a> Nest<'_, 'a, '_> {
             _ => part.clone(),
         };
         let entry = parts.iter().map(widened).collect();
-        // Empty rows take no memory, so there may be more of them than a table could have bins.
-        let has_elements =
-            dests.iter().map(|dest| b.lt(0, dest.count(b))).reduce(|any, more| b.or(any, more));
-        let bin_count = b.bind(b.select(has_elements.expect("there is a destination"), dests[0].shape[0], 0));
+        let bin_count = self.bin_count(&dests);
         let histogram = Histogram { nest: self, target, monoid, method, dests, bin_count, entry };
 
         let fits = b.le(bin_count, histogram.most_local_bins());
@@ -244,9 +241,8 @@ impl<'a> Histogram<'_, '_, 'a, '_> {
     /// and keep a link within 32 bits. See Note [Lists of bins].
     fn fold_global_lists(&self) {
         let (nest, b, bin_count) = (self.nest, self.nest.b, self.bin_count);
-        let batch_len = b.bind(b.min(b.max(LIST_BATCH.get(b), 1), 1 << 30));
-        strided(b, 0.into(), batch_len, nest.total, |start| {
-            let len = b.bind(b.min(b.sub(nest.total, start), batch_len));
+        nest.in_batches(|batch| {
+            let (start, len) = (batch.start, b.bind(batch.len(b)));
             let lists_each = b.div(b.min(busy_threads(b), b.div(len, 4)), b.max(bin_count, 1));
             let lists_each = b.bind(b.max(b.min(lists_each, MOST_LISTS_PER_BIN), 1));
             let list_count = b.bind(b.mul(lists_each, bin_count));

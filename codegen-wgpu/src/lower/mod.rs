@@ -50,7 +50,7 @@ use crate::GpuTarget;
 /// | `long_segment` | 1024 | The length from which a segment is folded by whole groups |
 /// | `many_segments` | 4096 | The count from which segments that interleave in memory get a thread each |
 /// | `bin_share` | 4 | The elements for each bin from which a histogram is kept in local memory |
-/// | `list_batch` | 2²² | The elements that a histogram of wide elements sorts into bins at a time |
+/// | `list_batch` | 2²² | The elements that a scatter or a histogram of wide elements takes at a time |
 ///
 /// # Errors
 /// If the program needs something that the target lacks.
@@ -78,12 +78,12 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &GpuTarget) -> Resu
 #[non_exhaustive]
 pub enum Unsupported {
     /// The program has an `f64`.
-    #[error("{0}: this device has no f64")]
+    #[error("{}this device has no f64", if *.0 == Span::UNKNOWN { String::new() } else { format!("{}: ", .0) })]
     F64(Span),
 }
 
 impl Unsupported {
-    /// Where the program first needs it.
+    /// Where the program first needs it, which is unknown if it only takes or returns such a value.
     pub fn span(&self) -> Span {
         match *self {
             Self::F64(span) => span,
@@ -91,15 +91,15 @@ impl Unsupported {
     }
 }
 
-/// The position of the first statement with an `f64`. One that only passes through has none.
+/// The first known position of a statement with an `f64`. One that only passes through has none.
 fn first_f64(program: &kenaz_ir::Program) -> Option<Span> {
     let is_f64 = |atom: Atom| program.vars.prim(atom) == Prim::F64;
     let any_f64 = |vars: &[VarId]| vars.iter().any(|&var| is_f64(var.into()));
     let callees = &program.functions[..program.functions.len() - 1];
     let lowered = callees.iter().filter(|callee| callee.linkage != Linkage::Foreign).chain([program.entry()]);
-    let (mut first, mut passes_through) = (None, false);
+    let (mut first, mut is_used) = (None, false);
     for function in lowered {
-        passes_through |= any_f64(&function.body.params) || function.body.results.iter().copied().any(is_f64);
+        is_used |= any_f64(&function.body.params) || function.body.results.iter().copied().any(is_f64);
         function.body.for_each_stmt(&mut |stmt| {
             let mut found = any_f64(&stmt.results);
             stmt.op.for_each_part(|part| match part {
@@ -107,10 +107,11 @@ fn first_f64(program: &kenaz_ir::Program) -> Option<Span> {
                 Part::Array(&array) => found |= is_f64(array.into()),
                 Part::Body(_) => {}
             });
-            first = first.or(found.then_some(stmt.span));
+            is_used |= found;
+            first = first.or((found && stmt.span != Span::UNKNOWN).then_some(stmt.span));
         });
     }
-    first.or(passes_through.then_some(Span::UNKNOWN))
+    first.or(is_used.then_some(Span::UNKNOWN))
 }
 
 struct Gpu<'a> {

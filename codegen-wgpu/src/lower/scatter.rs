@@ -1,20 +1,24 @@
 //! `SegHist` without an operator.
 //!
-//! Threads write straight to the destination, and where two meet each scalar comes from one of
-//! them. An earlier pass has elected winners wherever an element has several scalars. That leaves
-//! the 64-bit integers of a device that writes them as two words.
+//! Threads write straight to the destination if one of them is certain to win a whole element. An
+//! element of several scalars could tear, and so could one of 64 bits on a device with no atomics that
+//! wide. For those the threads first write their positions to a ballot, and only the winners go on.
 
 use kenaz_imp::Expr;
-use kenaz_imp::lower::{Array, Operand, operands};
+use kenaz_imp::lower::{Array, Operand, Range, operands};
 use kenaz_ir::{Conflict, Prim, Scatter};
 
+use super::kernel::strided;
 use super::nest::{Nest, Source};
+use super::sizes::LIST_BATCH;
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn scatter(&self, target: &Scatter) -> Vec<Operand<'a>> {
         let dests = self.dests(target);
         let bins = self.flattened(&dests, target.depth);
-        if self.may_tear(target) {
+        let may_tear = target.may_tear(&self.cx.program.vars)
+            || matches!(target.conflict, Conflict::OneWins) && !self.gpu.target.stores_whole(bins[0].prim());
+        if may_tear && self.gpu.on_host() {
             self.with_repeatable(|source| self.scatter_elected(target, source, &bins));
             return operands(&dests);
         }
@@ -26,29 +30,43 @@ impl<'a> Nest<'_, 'a, '_> {
         operands(&dests)
     }
 
-    /// The ballot of an election holds positions, whose high words are all alike.
-    fn may_tear(&self, target: &Scatter) -> bool {
-        let (body, prim) = (&self.op.body, self.op.elements[target.depth].prim);
-        let is_split = prim.is_int() && prim.bytes() == 8 && !self.gpu.target.has_int64;
-        let is_ballot = body.results[target.depth] == body.params[0].into();
-        self.gpu.on_host() && matches!(target.conflict, Conflict::OneWins) && is_split && !is_ballot
-    }
-
     fn scatter_elected(&self, target: &Scatter, source: &Source<'a>, bins: &[Array<'a>]) {
-        let b = self.b;
-        let ballot = self.cx.allocate(Prim::U32, &bins[0].shape[..1]);
-        self.for_each("elect", self.total, |position| {
-            self.at_bin(target, &self.get(source, position), |bin, _| {
-                b.store_colliding(ballot.memory, bin, b.cast(position, Prim::U32));
+        let (b, bin_count) = (self.b, self.bin_count(bins));
+        let ballot = self.cx.allocate(Prim::U32, &[bin_count]);
+        self.in_batches(|batch| {
+            let element = |slot| self.get(source, b.bind(b.add(batch.start, slot)));
+            self.for_each("elect", batch.len(b), |slot| {
+                self.at_bin(target, &element(slot), |bin, values| {
+                    let vote = || b.store_colliding(ballot.memory, bin, b.cast(slot, Prim::U32));
+                    b.when(b.lt(0, bin_count), vote);
+                    self.release(values);
+                });
             });
-        });
-        self.for_each("scatter", self.total, |position| {
-            self.at_bin(target, &self.get(source, position), |bin, values| {
-                let has_won = b.eq(b.load(ballot.memory, bin), b.cast(position, Prim::U32));
-                b.when(has_won, || self.write_colliding(bins, bin, values));
+            self.for_each("scatter", b.select(b.lt(0, bin_count), batch.len(b), 0), |slot| {
+                self.at_bin(target, &element(slot), |bin, values| {
+                    let has_won = b.eq(b.load(ballot.memory, bin), b.cast(slot, Prim::U32));
+                    b.branch(has_won, || self.write(bins, bin, values), || self.release(values));
+                });
             });
         });
         self.cx.release(ballot);
+    }
+
+    /// The length of a table with an entry for each of some bins. Empty rows take no memory, so there
+    /// may be more of them than a table could have, and they get none.
+    pub(super) fn bin_count(&self, bins: &[Array<'a>]) -> Expr<'a> {
+        let b = self.b;
+        let has_elements = bins.iter().map(|bins| b.lt(0, bins.count(b))).reduce(|any, more| b.or(any, more));
+        b.bind(b.select(has_elements.expect("there is a destination"), bins[0].shape[0], 0))
+    }
+
+    /// A loop of host code over the space, in ranges so short that 32 bits tell their positions apart.
+    pub(super) fn in_batches(&self, fill: impl FnOnce(Range<'a>)) {
+        let b = self.b;
+        let most = b.bind(b.min(b.max(LIST_BATCH.get(b), 1), 1 << 30));
+        strided(b, 0.into(), most, self.total, |start| {
+            fill(Range::new(b, start, b.add(start, b.min(b.sub(self.total, start), most))));
+        });
     }
 
     /// Like [`write`](kenaz_imp::lower::Segmented::write), where others may write too.
@@ -56,11 +74,18 @@ impl<'a> Nest<'_, 'a, '_> {
         let b = self.b;
         for (dest, &value) in bins.iter().zip(values) {
             let first = b.bind(dest.position(b, &[bin]));
+            // Otherwise only a false promise makes threads meet, and then any value will do.
+            let store = |index: Expr<'a>, value: Expr<'a>| match self.gpu.target.stores_whole(dest.prim()) {
+                true => b.store_colliding(dest.memory, index, value),
+                false => b.store(dest.memory, index, value),
+            };
             match value {
-                Operand::Scalar(scalar) => b.store_colliding(dest.memory, first, scalar),
-                Operand::Array(row) => b.repeat(0, row.count(b), 1, |index| {
-                    b.store_colliding(dest.memory, b.add(first, index), b.load(row.memory, index));
-                }),
+                Operand::Scalar(scalar) => store(first, scalar),
+                Operand::Array(row) => {
+                    b.repeat(0, row.count(b), 1, |index| {
+                        store(b.add(first, index), b.load(row.memory, index))
+                    });
+                }
             }
         }
         self.release(values);

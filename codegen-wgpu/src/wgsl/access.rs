@@ -14,7 +14,6 @@ use kenaz_ir::Prim;
 
 use super::points_to::{PointsTo, Root};
 use super::repr::{bits_of, from_bits, is_wide, value_type};
-use crate::GpuTarget;
 
 /// What the accesses to some memory demand of its cells.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,7 +38,7 @@ pub(super) struct Cell {
 }
 
 /// The memory that a kernel accesses, in order of first mention.
-pub(super) fn needs(body: Block, points_to: &PointsTo, target: &GpuTarget) -> Vec<(Root, Needs)> {
+pub(super) fn needs(body: Block, points_to: &PointsTo) -> Vec<(Root, Needs)> {
     let mut all = IndexMap::new();
     let mut note = |roots: Vec<Root>, of_root: &dyn Fn(Root) -> Needs| {
         for root in roots {
@@ -56,8 +55,7 @@ pub(super) fn needs(body: Block, points_to: &PointsTo, target: &GpuTarget) -> Ve
             Instr::Store { memory, hint, .. } => note(points_to.roots(memory.into()), &|root| {
                 let (prim, collides) = (root.prim(), hint == StoreHint::Colliding);
                 let is_packed = prim.bytes() < 4 && matches!(root, Root::Use(..));
-                let atomic = is_packed || collides && (!is_wide(prim) || target.has_wide_atomics());
-                Needs { atomic, longs: collides && is_wide(prim), ..write }
+                Needs { atomic: is_packed || collides, longs: collides && is_wide(prim), ..write }
             }),
             Instr::Device(&DeviceOp::Atomic { op, memory, .. }) => {
                 note(points_to.roots(memory.into()), &|root| Needs {

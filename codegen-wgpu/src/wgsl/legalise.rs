@@ -5,12 +5,12 @@
 //! declare its variables in different scopes.
 
 use kenaz_imp::{
-    Block, Builder, Bump, Callee, Contents, DeviceOp, Expr, Function, Instr, Program, Rewrite, Type, Var,
+    Block, Builder, Callee, Contents, DeviceOp, Expr, Function, Instr, Program, Rewrite, Type, Var,
 };
 use kenaz_ir::Scalar;
 
-pub(super) fn legalise<'a>(arena: &'a Bump, program: &Program<'a>, body: Block<'a>) -> Block<'a> {
-    Legaliser { b: &Builder::resume(arena, program), functions: &program.functions }.block(body)
+pub(super) fn legalise<'a>(b: &Builder<'a>, program: &Program<'a>, body: Block<'a>) -> Block<'a> {
+    Legaliser { b, functions: &program.functions }.block(body)
 }
 
 struct Legaliser<'b, 'a> {
@@ -40,7 +40,10 @@ impl<'a> Rewrite<'a> for Legaliser<'_, 'a> {
                 self.inline(self.functions[position], args, results);
             }
             Instr::Device(DeviceOp::AllowReads { .. }) => {}
-            _ => self.keep(instr),
+            _ => match self.parts_of(instr) {
+                Instr::For { body: [], .. } => {}
+                instr => b.emit(instr),
+            },
         }
     }
 

@@ -1,6 +1,6 @@
 //! Refuses a kernel that the device, or WGSL, cannot express. Printing then cannot fail.
 
-use kenaz_imp::{Block, Callee, DeviceOp, Expr, Instr, Kernel, Part, Program, Use};
+use kenaz_imp::{Block, Callee, DeviceOp, Expr, Instr, Kernel, Part, Program, StoreHint, Use};
 use kenaz_ir::{Prim, Span};
 
 use super::{Limit, ShaderError, WgslFunction, status, uniform};
@@ -69,6 +69,10 @@ impl Checker<'_, '_> {
             Instr::Device(DeviceOp::Atomic { old, .. }) if old.ty.prim().bytes() == 8 => {
                 (!self.target.has_wide_atomics()).then_some(Limit::WideAtomic(old.ty.prim()))
             }
+            Instr::Store { memory, hint: StoreHint::Colliding, .. } => {
+                let prim = memory.ty.prim();
+                (!self.target.stores_whole(prim)).then_some(Limit::WideCollision(prim))
+            }
             Instr::Call { callee: Callee::Foreign(position), .. } => {
                 let function = &self.program.foreign[position];
                 if !self.foreign.iter().any(|wgsl| wgsl.name == function.name) {
@@ -80,11 +84,5 @@ impl Checker<'_, '_> {
             }
             _ => None,
         }
-    }
-}
-
-impl GpuTarget {
-    pub(super) fn has_wide_atomics(&self) -> bool {
-        self.has_int64 && self.has_int64_atomics
     }
 }

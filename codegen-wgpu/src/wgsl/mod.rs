@@ -4,12 +4,13 @@
 //! rules, uniformity among them, and computes what the simulator does. The steps are:
 //!
 //! 1. `legalise` writes out calls, copies and zeroing, and `limits` refuses what the device lacks.
-//! 2. `points_to` finds the memory behind each address, and `uniformity` finds the tests around
+//! 2. `narrow` makes a second form of the kernel, which computes its indices in 32 bits.
+//! 3. `points_to` finds the memory behind each address, and `uniformity` finds the tests around
 //!    barriers that threads must vote on.
-//! 3. `print` translates node by node. Whatever WGSL lacks or gets wrong is a call of a function in
+//! 4. `print` translates node by node. Whatever WGSL lacks or gets wrong is a call of a function in
 //!    `library/`, and each access to memory is a call of an accessor.
-//! 4. For each launch, `plan` fits the buffers to the bindings. For each layout that results,
-//!    `module` adds the bindings, the accessors, and the part of the library that is used.
+//! 5. For each launch, `plan` picks a form and fits the buffers to the bindings. For each layout that
+//!    results, `module` adds the bindings, the accessors, and the part of the library that is used.
 
 mod access;
 mod foreign;
@@ -17,6 +18,7 @@ mod legalise;
 mod library;
 mod limits;
 mod module;
+mod narrow;
 mod plan;
 mod points_to;
 mod print;
@@ -27,7 +29,7 @@ pub mod status;
 mod uniform;
 mod uniformity;
 
-use kenaz_imp::{Bump, Kernel, Program};
+use kenaz_imp::{Builder, Bump, Kernel, Program};
 
 use self::foreign::Foreign;
 pub use self::plan::{Binding, BufferInfo, Layout, Origin, Piece, Plan, Resource};
@@ -47,21 +49,27 @@ pub fn emit_wgsl(
     foreign: &[WgslFunction],
 ) -> Result<Shader, ShaderError> {
     let arena = Bump::new();
+    let b = Builder::resume(&arena, program);
     let uses = kernel.all_uses(program);
-    let kernel = Kernel { body: legalise::legalise(&arena, program, kernel.body), ..*kernel };
+    let kernel = Kernel { body: legalise::legalise(&b, program, kernel.body), ..*kernel };
     limits::check(program, &kernel, &uses, target, foreign)?;
     let foreign = Foreign::new(program, kernel.body, foreign);
     let points_to = PointsTo::new(&kernel, &uses);
-    let uniformity = Uniformity::new(&kernel);
-    let code = print::entry_point(program, &kernel, &uses, &points_to, &uniformity, &foreign);
+    let (body, guard) = narrow::narrow(&b, &kernel, &uses);
+    let [(wide_code, uniformity), (narrow_code, _)] = [kernel, Kernel { body, ..kernel }].map(|form| {
+        let uniformity = Uniformity::new(&form);
+        (print::entry_point(program, &form, &uses, &points_to, &uniformity, &foreign), uniformity)
+    });
     let effects = uniformity.effects_of(kernel.body);
     Ok(Shader {
         name: kernel.name.to_owned(),
         target: *target,
         local: kernel.local().iter().map(|block| block.memory).collect(),
-        memories: access::needs(kernel.body, &points_to, target),
+        memories: access::needs(kernel.body, &points_to),
         uses,
-        code,
+        wide_code,
+        narrow_code,
+        guard,
         foreign_code: foreign.code,
         reports: effects.reports(),
         prints: effects.prints,

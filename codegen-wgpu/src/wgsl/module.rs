@@ -56,7 +56,8 @@ pub(super) fn assemble(shader: &Shader, layout: &Layout) -> Listing {
         accessors.extend(Access::all().map(|access| storage.accessor(root, access)));
     }
 
-    let Shader { name, code, foreign_code, target, .. } = shader;
+    let Shader { name, foreign_code, target, .. } = shader;
+    let code = if layout.is_narrow { &shader.narrow_code } else { &shader.wide_code };
     let functions = library::link(&[&declarations, code.text()], &accessors, target);
     let parts = [&declarations, code.text(), foreign_code, &functions];
     let has_f64 = target.has_f64 && parts.into_iter().flat_map(library::names).any(|name| name == "f64");

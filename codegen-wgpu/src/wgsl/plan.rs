@@ -15,6 +15,7 @@ use kenaz_imp::Use;
 use kenaz_imp::device::{Arg, Grid, Launch};
 
 use super::access::{Cell, Needs};
+use super::narrow::{Inputs, TYPICAL_USE};
 use super::points_to::Root;
 use super::uniform::{self, Header};
 use super::{Limit, Shader, ShaderError};
@@ -96,9 +97,13 @@ pub struct Piece {
     pub is_written: bool,
 }
 
-/// Which memory of a [`Shader`] lies in which bindings. Most shaders only ever have one layout.
+/// Which form of a [`Shader`] runs, and which of its memory lies in which bindings. Most shaders only
+/// ever have one layout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
+    /// Whether sizes and indices are computed in 32 bits. A plan sets it where the arguments and the
+    /// grid of the launch prove that safe, and clearing it never changes a result.
+    pub is_narrow: bool,
     /// The cell and the number of windows of each region.
     pub(super) regions: Vec<(Cell, usize)>,
     /// The region of each of the shader's memories, if it is in a buffer that is not empty.
@@ -158,9 +163,15 @@ impl Shader {
             counts: counts.map(|count| count as u32),
             threads_in_last,
             arena_words: (arena_bytes / 4) as u32,
+            tag: launch.tag,
         };
+        let uses = &|position: usize| match launch.args[position] {
+            Arg::Scalar(value) => value.bits() as i64,
+            Arg::Memory { .. } | Arg::Null => panic!("{:?} is not a scalar", self.uses[position]),
+        };
+        let is_narrow = self.guard.admits(&Inputs { uses, groups: counts, size });
         Ok(Plan {
-            layout: Layout { regions, region_of },
+            layout: Layout { is_narrow, regions, region_of },
             overrides: self.overrides(total, size, launch.local)?,
             uniform: uniform::encode(&self.uses, &header, launch.args, &buffers, &starts),
             storage,
@@ -176,12 +187,12 @@ impl Shader {
     pub fn sample_plan(&self) -> Result<Plan, ShaderError> {
         let ids: Vec<_> = (0..self.uses.len() as u64).collect();
         let arg = |(used, buffer): (&Use, _)| match *used {
-            Use::Scalar(_) | Use::Size(_) => Arg::Scalar(0_i64.into()),
+            Use::Scalar(_) | Use::Size(_) => Arg::Scalar(TYPICAL_USE.into()),
             Use::Memory(_) | Use::Data(..) => Arg::Memory { buffer, offset: 0 },
         };
         let args: Vec<_> = self.uses.iter().zip(&ids).map(arg).collect();
         let grid = Grid::Groups { count: [1; 3], size: [1; 3] };
-        let launch = Launch { grid, args: &args, local: &vec![1; self.local.len()] };
+        let launch = Launch { grid, args: &args, local: &vec![1; self.local.len()], tag: 0 };
         self.plan(&launch, 64, |&id| BufferInfo { id, bytes: 8 })
     }
 

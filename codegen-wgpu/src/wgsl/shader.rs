@@ -5,6 +5,7 @@ use kenaz_ir::text::Listing;
 use kenaz_ir::{Prim, Span};
 
 use super::access::Needs;
+use super::narrow::Guard;
 use super::plan::Layout;
 use super::points_to::Root;
 use crate::GpuTarget;
@@ -24,7 +25,10 @@ pub struct Shader {
     /// The memory that the code reaches through accessors.
     pub(super) memories: Vec<(Root, Needs)>,
     /// The entry point, and the functions that do not depend on the layout.
-    pub(super) code: Listing,
+    pub(super) wide_code: Listing,
+    /// The same for the launches that `guard` admits. See Note [Narrowing].
+    pub(super) narrow_code: Listing,
+    pub(super) guard: Guard,
     pub(super) foreign_code: String,
     pub(super) reports: bool,
     pub(super) prints: bool,
@@ -49,6 +53,11 @@ impl Shader {
     /// Whether it may write to the log, which lies past the head of the status buffer.
     pub fn prints(&self) -> bool {
         self.prints
+    }
+
+    /// Whether it takes blocks from the arena.
+    pub fn allocates(&self) -> bool {
+        self.memories.iter().any(|(root, _)| matches!(root, Root::Arena(_)))
     }
 
     /// The module for a layout that this shader has planned.
@@ -103,6 +112,8 @@ pub enum Limit {
     F64,
     #[error("has an atomic operation on {0}, and this device has none on 64 bits")]
     WideAtomic(Prim),
+    #[error("has a colliding store of {0}, which could tear on a device with no atomics on 64 bits")]
+    WideCollision(Prim),
     #[error("nests its branches and loops more than {most} deep, which WGSL does not allow")]
     Nesting { most: usize },
     #[error("reports {count} values in one failure, and a device has room for {most}")]

@@ -3,7 +3,10 @@
 //! One buffer of [`BYTES`] serves a queue, and starts as zeros. To wait, read its first
 //! [`HEAD_BYTES`], or all of it if a shader that [prints](super::Shader::prints) has run, and
 //! [`decode`] them. If a shader that [reports](super::Shader::reports) has run, then zero the head,
-//! which lets kernels run again and frees the arena.
+//! which lets kernels run again. Before each shader that [allocates](super::Shader::allocates), zero
+//! the [`ARENA_COUNTER`].
+
+use std::ops::Range;
 
 use kenaz_imp::SiteId;
 use kenaz_imp::device::{Printed, Report, Stop};
@@ -13,6 +16,8 @@ use kenaz_ir::{ArrayValue, Prim, Scalar, Value};
 pub const HEAD_BYTES: u64 = 4 * LOG as u64;
 /// The size of the buffer.
 pub const BYTES: u64 = HEAD_BYTES + 4 * LOG_WORDS as u64;
+/// The bytes that count how much of the arena is taken.
+pub const ARENA_COUNTER: Range<u64> = 4 * ARENA_USED as u64..4 * (ARENA_USED as u64 + 1);
 
 /// The most values of one failure.
 pub(super) const MAX_VALUES: usize = 124;
@@ -55,7 +60,7 @@ pub fn decode(bytes: &[u8]) -> Report {
         if head[ARENA_IS_FULL] == 0 {
             Stop::Failed { site, values }
         } else {
-            Stop::ArenaFull { site, count: values[0] as i64, wanted: values[1] }
+            Stop::ArenaFull { site, count: values[0] as i64, wanted: values[1], tag: values[2] as u32 }
         }
     });
     let mut log = values(&log[..log.len().min(head[LOG_USED] as usize)]);

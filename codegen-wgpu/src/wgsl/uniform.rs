@@ -13,7 +13,7 @@ pub(super) const TOO_LARGE: usize = (64 << 10) + 1;
 
 /// `zero` is 0, which no compiler can know.
 const HEADER_FIELDS: [&str; 8] =
-    ["zero", "groups", "groups_x", "groups_y", "groups_z", "threads_in_last", "arena_words", "padding"];
+    ["zero", "groups", "groups_x", "groups_y", "groups_z", "threads_in_last", "arena_words", "tag"];
 
 pub(super) struct Header {
     pub(super) groups: u32,
@@ -21,6 +21,7 @@ pub(super) struct Header {
     /// How many threads of the last group run.
     pub(super) threads_in_last: u32,
     pub(super) arena_words: u32,
+    pub(super) tag: u32,
 }
 
 /// Each use takes two words: the bits of a scalar, or an offset and a number for its buffer.
@@ -48,10 +49,11 @@ pub(super) fn encode<B>(
     buffers: &[Option<BufferInfo>],
     starts: &[u64],
 ) -> Vec<u8> {
-    let &Header { groups, counts: [x, y, z], threads_in_last, arena_words } = header;
+    let &Header { groups, counts: [x, y, z], threads_in_last, arena_words, tag } = header;
     let mut bytes = Vec::with_capacity(size(uses));
-    bytes
-        .extend([0, groups, x, y, z, threads_in_last, arena_words, 0].into_iter().flat_map(u32::to_le_bytes));
+    bytes.extend(
+        [0, groups, x, y, z, threads_in_last, arena_words, tag].into_iter().flat_map(u32::to_le_bytes),
+    );
     for (k, (used, arg)) in uses.iter().zip(args).enumerate() {
         let bits = match (arg, *used) {
             (Arg::Scalar(value), _) => value.bits(),

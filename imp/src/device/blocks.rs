@@ -77,9 +77,9 @@ impl<B> Blocks<B> {
     }
 
     /// Removes the block that starts at an address, if it is the call's.
-    pub(super) fn take(&mut self, address: Address) -> Option<B> {
+    pub(super) fn take(&mut self, address: Address) -> Option<DeviceBlock<B>> {
         self.get(address).filter(|block| block.owner == Owner::Call && address.offset == 0)?;
-        self.live.remove(&address.base).map(|block| block.buffer)
+        self.live.remove(&address.base)
     }
 
     /// Removes every block, and gives those that are the call's.

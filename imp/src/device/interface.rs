@@ -55,8 +55,8 @@ pub trait Device {
     fn allow_reads(&mut self, _buffer: &Self::Buffer, _offset: u64, _count: u64) {}
 
     /// Makes the arena hold at least `bytes` for later launches, and gives its size, or `None` if
-    /// it cannot be that large. The host calls it before each launch of a kernel that allocates,
-    /// and waits after that launch. Each launch starts with the whole arena free.
+    /// it cannot be that large. The host calls it before it launches a kernel that allocates.
+    /// Each launch starts with the whole arena free.
     fn reserve_arena(&mut self, bytes: u64) -> Result<Option<u64>, Self::Error>;
 
     /// Queues a kernel, which has at least one thread. It does nothing if an earlier one has
@@ -81,6 +81,8 @@ pub struct Launch<'l, B> {
     pub args: &'l [Arg<'l, B>],
     /// The number of elements in each block of [`Group::local`](crate::Group::local).
     pub local: &'l [u64],
+    /// Any number, which comes back if this launch finds the [arena full](Stop::ArenaFull).
+    pub tag: u32,
 }
 
 /// The threads of a launch. No number in it is 0.
@@ -145,6 +147,8 @@ pub enum Stop {
         count: i64,
         /// An estimate of the bytes that the launch needs, or 0. The host at least doubles the arena.
         wanted: u64,
+        /// That of the [`Launch`].
+        tag: u32,
     },
 }
 

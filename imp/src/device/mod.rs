@@ -6,6 +6,7 @@ mod blocks;
 mod error;
 mod interface;
 mod interpret;
+mod journal;
 mod owned;
 mod queue;
 mod transpose;

@@ -19,8 +19,8 @@ use crate::{
     Space, Var, for_each_stmt,
 };
 
+/// The side of a tile, unless local memory is too small for that.
 const SIDE: i64 = 32;
-const TILE: i64 = SIDE * SIDE;
 
 pub(super) fn expand_transposes<'a>(arena: &'a Bump, program: Program<'a>) -> Program<'a> {
     let mut prims = IndexSet::new();
@@ -128,12 +128,27 @@ fn banks(prim: Prim) -> i64 {
     if prim.bytes() == 8 { 16 } else { 32 }
 }
 
+fn padded<'a>(b: &Builder<'a>, prim: Prim, elements: Expr<'a>) -> Expr<'a> {
+    b.add(elements, b.div(elements, banks(prim)))
+}
+
+/// The power of two, up to [`SIDE`], whose square fills most of local memory.
+fn largest_side<'a>(b: &Builder<'a>, prim: Prim) -> Expr<'a> {
+    let room = b.bind(b.div(b.get_size_max(SizeClass::LocalBytes), prim.bytes().max(4) as i64));
+    let sides = (1..=SIDE.ilog2()).map(|bits| 1 << bits);
+    b.bind(sides.fold(1.into(), |smaller: Expr, side: i64| {
+        b.select(b.le(padded(b, prim, (side * side).into()), room), side, smaller)
+    }))
+}
+
 fn dispatch<'a>(b: &Builder<'a>, name: &str, to: Var, from: Var, shape: [Expr<'a>; 3]) {
     let ([count, rows, columns], prim) = (shape, to.ty.prim());
-    let side = |own, other| b.bind(b.min(own, b.mul(b.div(SIDE, b.min(other, SIDE)), SIDE)));
+    let full = largest_side(b, prim);
+    let tile = b.bind(b.mul(full, full));
+    let side = |own, other| b.bind(b.min(own, b.mul(b.div(full, b.min(other, full)), full)));
     let (tile_rows, tile_columns) = (side(rows, columns), side(columns, rows));
     let is_whole = b.and(b.eq(tile_rows, rows), b.eq(tile_columns, columns));
-    let matrices = b.bind(b.select(is_whole, b.div(TILE, b.mul(tile_rows, tile_columns)), 1));
+    let matrices = b.bind(b.select(is_whole, b.div(tile, b.mul(tile_rows, tile_columns)), 1));
     let extents = [matrices, tile_rows, tile_columns];
     let is_square = b.bind(b.and(b.eq(tile_rows, SIDE), b.eq(tile_columns, SIDE)));
     // The usual tile has its own code, in which the divisors are constants.
@@ -141,8 +156,8 @@ fn dispatch<'a>(b: &Builder<'a>, name: &str, to: Var, from: Var, shape: [Expr<'a
     let general = Layout::new(b, prim, extents);
 
     let threads = b.get_size(b.named_size("transpose.group_size", SizeClass::GroupSize, Some(256)));
-    let rounds = b.bind(b.div_ceil(TILE, threads));
-    let kernel = b.general_kernel(name, &[threads], &[(prim, (TILE + TILE / banks(prim)).into())], |local| {
+    let rounds = b.bind(b.div_ceil(tile, threads));
+    let kernel = b.general_kernel(name, &[threads], &[(prim, padded(b, prim, tile))], |local| {
         let origin = [0, 1, 2].map(|axis| b.bind(b.mul(DeviceQuery::GroupId(2 - axis as u8), extents[axis])));
         let present = [0, 1, 2]
             .map(|axis| b.bind(b.cast(b.min(b.sub(shape[axis], origin[axis]), extents[axis]), Prim::U32)));

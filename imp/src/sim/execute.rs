@@ -22,6 +22,8 @@ pub(super) struct Machine<'k> {
     pub(super) limits: Limits,
     pub(super) memory: Memory<'k>,
     pub(super) report: &'k mut Report,
+    /// That of the launch.
+    pub(super) tag: u32,
     pub(super) arena_bytes: u64,
     pub(super) arena_used: u64,
     /// Bytes that the running thread has freed. As on a device, only it can use them again.
@@ -165,7 +167,7 @@ impl Machine<'_> {
                 self.arena_freed -= reused;
                 let end = self.arena_used.saturating_add(bytes - reused);
                 if end > self.arena_bytes {
-                    self.report.stop = Some(Stop::ArenaFull { site, count, wanted: end });
+                    self.report.stop = Some(Stop::ArenaFull { site, count, wanted: end, tag: self.tag });
                 } else {
                     let start =
                         std::mem::replace(&mut self.arena_used, end.next_multiple_of(ARENA_ALIGNMENT));

@@ -31,6 +31,7 @@ pub(super) fn launch(
         limits: *limits,
         memory,
         report,
+        tag: launch.tag,
         arena_bytes: *arena_bytes,
         arena_used: 0,
         arena_freed: 0,

@@ -105,6 +105,7 @@ impl Device for Simulator {
             SizeClass::Threshold => 1 << 15,
             SizeClass::GroupSize | SizeClass::GroupCount => 256,
             SizeClass::Tile => 16,
+            SizeClass::LocalBytes => self.max_size(class),
         }
     }
 
@@ -114,6 +115,7 @@ impl Device for Simulator {
             SizeClass::GroupSize => self.limits.group_size.into(),
             SizeClass::GroupCount => 65_535,
             SizeClass::Tile => self.limits.group_size.isqrt().into(),
+            SizeClass::LocalBytes => self.limits.local_bytes.try_into().unwrap_or(i64::MAX),
         }
     }
 

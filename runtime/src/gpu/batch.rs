@@ -29,8 +29,7 @@ pub(super) enum Command {
         from: (wgpu::Buffer, u64),
         bytes: u64,
     },
-    /// Zeroes this much of the start of a buffer.
-    Clear(wgpu::Buffer, u64),
+    Clear(wgpu::Buffer, Range<u64>),
 }
 
 impl Command {
@@ -137,7 +136,9 @@ fn encode(device: &wgpu::Device, commands: &[Command]) -> wgpu::CommandBuffer {
             Command::Copy { to, from, bytes } => {
                 encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *bytes)
             }
-            Command::Clear(buffer, bytes) => encoder.clear_buffer(buffer, 0, Some(*bytes)),
+            Command::Clear(buffer, bytes) => {
+                encoder.clear_buffer(buffer, bytes.start, Some(bytes.end - bytes.start))
+            }
         }
         commands.next();
     }

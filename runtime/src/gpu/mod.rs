@@ -47,8 +47,12 @@ pub struct GpuDevice {
     arena: Option<GpuBuffer>,
     byte_copier: Option<Arc<ByteCopier>>,
     foreign: Vec<WgslFunction>,
+    shader_observer: Option<ShaderObserver>,
     counters: GpuCounters,
 }
+
+/// Takes the WGSL of a pipeline and the values of its overrides.
+pub type ShaderObserver = fn(&str, &[(String, u32)]);
 
 /// What a [`GpuDevice`] has done since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +60,8 @@ pub struct GpuDevice {
 pub struct GpuCounters {
     /// Kernels queued.
     pub launches: u64,
+    /// Those of them whose sizes or `i64` arguments were too large for indices of 32 bits.
+    pub wide_launches: u64,
     /// Batches of work handed to the driver.
     pub submissions: u64,
     /// Times that the host waited for the device to finish its work.
@@ -90,6 +96,7 @@ impl GpuDevice {
             arena: None,
             byte_copier: None,
             foreign: Vec::new(),
+            shader_observer: None,
             counters: GpuCounters::default(),
             context,
         })
@@ -123,6 +130,11 @@ impl GpuDevice {
     /// Gives the WGSL of the foreign functions to the kernels that are compiled from now on.
     pub fn set_foreign(&mut self, functions: &[WgslFunction]) {
         self.foreign = functions.to_vec();
+    }
+
+    /// Shows `observer` each pipeline that is compiled from now on.
+    pub fn observe_shaders(&mut self, observer: ShaderObserver) {
+        self.shader_observer = Some(observer);
     }
 
     /// Gives the arena and the pool's idle blocks back to the driver.
@@ -224,6 +236,7 @@ impl Device for GpuDevice {
             SizeClass::GroupSize => 256,
             SizeClass::GroupCount => self.group_count,
             SizeClass::Tile => 16,
+            SizeClass::LocalBytes => self.max_size(class),
         }
     }
 
@@ -233,6 +246,7 @@ impl Device for GpuDevice {
             SizeClass::GroupSize => self.target.max_group_size.into(),
             SizeClass::GroupCount => self.target.max_groups_per_dimension.into(),
             SizeClass::Tile => self.target.max_group_size.isqrt().into(),
+            SizeClass::LocalBytes => self.target.max_local_bytes.into(),
         }
     }
 
@@ -253,7 +267,7 @@ impl Device for GpuDevice {
     ) -> Result<Option<GpuBuffer>, GpuError> {
         let Some(block) = self.block(prim, count)? else { return Ok(None) };
         if contents == Contents::Zeros && count > 0 {
-            self.batch.push(Command::Clear(block.raw().clone(), block.bytes().next_multiple_of(4)));
+            self.batch.push(Command::Clear(block.raw().clone(), 0..block.bytes().next_multiple_of(4)));
             self.batch.submit_if_full(&self.context)?;
         }
         Ok(Some(block))
@@ -298,7 +312,10 @@ impl Device for GpuDevice {
         };
         let shader = kernel.shader();
         let plan = shader.plan(&launch, self.arena.as_ref().map_or(0, GpuBuffer::bytes), describe)?;
-        let (pipeline, layout) = kernel.pipeline(&self.context, &plan, &mut self.counters)?;
+        let (pipeline, layout) = kernel.pipeline(&self.context, &plan, || {
+            self.counters.pipelines += 1;
+            self.shader_observer.inspect(|observe| observe(&shader.source(&plan.layout), &plan.overrides));
+        })?;
         let bound = self.bind(&plan.storage, launch.args)?;
         let uniform = self.batch.stage(&self.context, &plan.uniform)?;
 
@@ -313,6 +330,9 @@ impl Device for GpuDevice {
             wgpu::BindGroupDescriptor { label: Some(shader.name()), layout: &layout, entries: &entries };
         let bindings = self.context.checked(|device| device.create_bind_group(&wanted))?;
 
+        if shader.allocates() {
+            self.batch.push(Command::Clear(self.status.clone(), status::ARENA_COUNTER));
+        }
         let dispatch = Command::Dispatch { pipeline, bindings, groups: plan.groups };
         bound
             .before
@@ -321,6 +341,7 @@ impl Device for GpuDevice {
             .chain(bound.after)
             .for_each(|command| self.batch.push(command));
         self.counters.launches += 1;
+        self.counters.wide_launches += u64::from(!plan.layout.is_narrow);
         if shader.reports() {
             let written = if shader.prints() { status::BYTES } else { status::HEAD_BYTES };
             self.status_in_use = self.status_in_use.max(written);

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use kenaz_codegen_wgpu::wgsl::{Layout, Plan, Shader};
 use wgpu::BufferBindingType;
 
-use super::{Context, GpuCounters, GpuError};
+use super::{Context, GpuError};
 
 /// Sizes of groups may follow the sizes of arrays, so the variants of a kernel need a bound.
 const MOST_VARIANTS: usize = 64;
@@ -47,7 +47,7 @@ impl GpuKernel {
         &self,
         context: &Context,
         plan: &Plan,
-        counters: &mut GpuCounters,
+        on_compiled: impl FnOnce(),
     ) -> Result<(wgpu::ComputePipeline, wgpu::BindGroupLayout), GpuError> {
         self.with_module(context, plan, |module| {
             if !module.pipelines.contains_key(&plan.overrides) {
@@ -55,7 +55,7 @@ impl GpuKernel {
                     module.pipelines.clear();
                 }
                 module.pipelines.insert(plan.overrides.clone(), self.new_pipeline(context, module, plan)?);
-                counters.pipelines += 1;
+                on_compiled();
             }
             Ok((module.pipelines[&plan.overrides].clone(), module.bindings.clone()))
         })

@@ -77,7 +77,7 @@ impl GpuDevice {
         }
         self.launch(
             &copier.kernel,
-            Launch { grid: Grid::Map { threads: bytes - in_words }, args: &args, local: &[] },
+            Launch { grid: Grid::Map { threads: bytes - in_words }, args: &args, local: &[], tag: 0 },
         )
     }
 
@@ -116,7 +116,7 @@ impl GpuDevice {
             ));
         }
         if self.status_in_use > 0 {
-            self.batch.push(Command::Clear(self.status.clone(), self.status_in_use));
+            self.batch.push(Command::Clear(self.status.clone(), 0..self.status_in_use));
         }
         self.batch.submit(&self.context)?;
         self.status_in_use = 0;

@@ -79,8 +79,10 @@ fn named_sizes(tile: Option<i64>) -> Case {
         let out = block(b, I64, 7);
         b.store(out, 0, side);
         let kernel = b.general_kernel("sized", &[side, 2.into()], &[], |_| {
-            b.store_colliding(out, 1, side);
-            b.store_colliding(out, 2, b.mul(DeviceQuery::LocalSize(0), DeviceQuery::LocalSize(1)));
+            b.when(b.eq(b.add(DeviceQuery::LocalId(0), DeviceQuery::LocalId(1)), 0), || {
+                b.store(out, 1, side);
+                b.store(out, 2, b.mul(DeviceQuery::LocalSize(0), DeviceQuery::LocalSize(1)));
+            });
         });
         b.dispatch(kernel, &[]);
         let fits = |name, class| {

@@ -41,9 +41,7 @@ pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
         let program =
             OwnedProgram::try_new(|arena| lower(arena, program, &target)).expect("the target has f64");
         let mut limits = Limits::default();
-        // A transpose's tile has a fixed size, which every real device has room for.
-        let transposes = program.program().sizes.iter().any(|size| size.name == "transpose.group_size");
-        limits.local_bytes = if transposes { GpuTarget::WEBGPU } else { target }.max_local_bytes.into();
+        limits.local_bytes = target.max_local_bytes.into();
         run_on(&mut Simulator::with_limits(seed, limits), &program, &sizes, case)
     };
     check_target(case, "the simulator", run).map_err(|mismatch| Mismatch {

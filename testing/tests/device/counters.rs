@@ -1,11 +1,11 @@
 //! The simulator's counters, on kernels whose costs are known.
 
 use kenaz_imp::DeviceQuery::LocalId;
-use kenaz_imp::sim::{Counters, Simulator};
+use kenaz_imp::sim::{Counters, Limits, Simulator};
 use kenaz_imp::{AtomicOp, Builder, Contents, Expr, Instr, Var};
 use kenaz_ir::Prim::{self, F32, I32, I64, U8};
 use kenaz_ir::{Fault, Scalar};
-use kenaz_testing::hand_built::program;
+use kenaz_testing::hand_built::{block, gives, program, vector};
 
 use crate::support::run_on;
 
@@ -117,5 +117,21 @@ fn transposes_coalesce_without_bank_conflicts() {
         assert_eq!((c.launches, c.bytes_read, c.bytes_written), (1, bytes, bytes), "{prim} {shape:?}");
         assert!(c.coalesced_share() >= 0.99, "{prim} {shape:?}: {c:?}");
         assert!(c.bank_conflicts == 0 || small.contains(&(prim, shape)), "{prim} {shape:?}: {c:?}");
+    }
+}
+
+#[test]
+fn a_transpose_keeps_within_small_local_memory() {
+    let matrix = [vector(I64, 0..37 * 70)];
+    let turn = program(&matrix, |b, params| {
+        let out = block(b, I64, params[1]);
+        b.transpose(out, params[0], [1, 37, 70].map(Expr::from));
+        gives(out, params[1])
+    });
+    for local_bytes in [8, 200, 8703, 8704] {
+        let mut limits = Limits::default();
+        limits.local_bytes = local_bytes;
+        let turned = run_on(&mut Simulator::with_limits(0, limits), &turn, &matrix).unwrap();
+        assert_eq!(turned, [vector(I64, (0..37 * 70).map(|k| k % 37 * 70 + k / 37))]);
     }
 }

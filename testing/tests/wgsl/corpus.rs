@@ -37,6 +37,8 @@ pub(crate) fn samples() -> Vec<Sample> {
         many_arrays(),
         one_buffer_for_two_uses(),
         recycled_arena(),
+        arena_that_grows_in_a_loop(),
+        crate::narrowing::at_the_limits(),
         many_groups(),
         prints_of_every_shape(),
     ]
@@ -193,6 +195,28 @@ fn recycled_arena() -> Sample {
             b.store(out, thread, sum);
         });
         gives(out, 5)
+    })
+}
+
+fn arena_that_grows_in_a_loop() -> Sample {
+    Sample::new("launches are repeated from the one that finds the arena full", vec![], |b, _| {
+        let state = b.allocate(I64, &[4.into()], Contents::Zeros, None);
+        b.repeat(1, 6, 1, |step| {
+            let sums = block(b, I64, 4);
+            b.launch_map("fill", 4, |thread| {
+                let len = b.bind(b.mul(b.mul(step, step), 400));
+                let (own, sum) = (block(b, I64, len), b.declare(b.load(state, thread)));
+                b.repeat(0, len, 1, |k| b.store(own, k, b.add(k, thread)));
+                b.repeat(0, len, 1, |k| b.assign(sum, b.add(sum, b.load(own, k))));
+                b.store(sums, thread, sum);
+            });
+            b.launch_map("absorb", 4, |thread| {
+                b.store(state, thread, b.add(b.mul(b.load(state, thread), 3), b.load(sums, thread)));
+            });
+            b.emit(Instr::Free(sums.into()));
+            b.when(b.eq(step, 4), || b.store(state, 0, 7));
+        });
+        gives(state, 4)
     })
 }
 

@@ -18,7 +18,9 @@ fn emit(sample: &Sample) -> Result<Shader, ShaderError> {
 fn plan(prim: Prim, buffers: [BufferInfo; 2], grid: Grid) -> Result<Plan, Limit> {
     let args = buffers.each_ref().map(|buffer| Arg::Memory { buffer, offset: 0 });
     let shader = emit(&corpus::reversal(prim, 1)).unwrap();
-    shader.plan(&Launch { grid, args: &args, local: &[] }, 0, |&info| info).map_err(|error| error.limit)
+    shader
+        .plan(&Launch { grid, args: &args, local: &[], tag: 0 }, 0, |&info| info)
+        .map_err(|error| error.limit)
 }
 
 fn two_buffers(bytes: u64) -> [BufferInfo; 2] {
@@ -42,6 +44,12 @@ fn a_missing_feature_names_the_statement() {
         error.to_string(),
         "kernel `count` has an atomic operation on i64, and this device has none on 64 bits"
     );
+    let collision = Sample::new("", vec![], |b, _| {
+        let winner = block(b, Prim::I64, 1);
+        b.launch_map("collide", 2, |thread| b.store_colliding(winner, 0, thread));
+        vec![]
+    });
+    assert_eq!(emit(&collision).unwrap_err().limit, Limit::WideCollision(Prim::I64));
     assert_eq!(emit(&corpus::reversal(Prim::F64, 1)).unwrap_err().limit, Limit::F64);
     assert_eq!(emit(&corpus::foreign_call().0).unwrap_err().limit, Limit::ForeignMissing("split".into()));
 }

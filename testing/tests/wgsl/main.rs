@@ -4,5 +4,6 @@ mod corpus;
 #[cfg(feature = "gpu")]
 mod driver;
 mod limits;
+mod narrowing;
 mod scalars;
 mod translate;

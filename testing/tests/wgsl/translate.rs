@@ -5,9 +5,8 @@ use kenaz_codegen_wgpu::{GpuTarget, emit_wgsl, lower};
 use kenaz_imp::Program;
 use kenaz_imp::device::{Arg, Grid, Launch, OwnedProgram};
 use kenaz_ir::Prim;
+use kenaz_testing::shaders::translate_source;
 use kenaz_testing::{hand_built, random};
-use naga::back::{hlsl, msl, pipeline_constants, spv};
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::{corpus, scalars};
 
@@ -18,34 +17,6 @@ fn targets() -> [GpuTarget; 3] {
     [GpuTarget::FULL, with_int64, GpuTarget::WEBGPU]
 }
 
-fn translate_source(source: &str, overrides: &[(String, u32)], target: &GpuTarget) {
-    let mut capabilities = Capabilities::empty();
-    capabilities.set(Capabilities::FLOAT64, target.has_f64);
-    capabilities.set(Capabilities::SHADER_INT64, target.has_int64);
-    capabilities.set(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS, target.has_int64_atomics);
-    let module = naga::front::wgsl::parse_str(source)
-        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
-    let info = info.unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-    let constants = overrides.iter().map(|(name, value)| (name.clone(), f64::from(*value))).collect();
-    let entry = Some((naga::ShaderStage::Compute, Shader::ENTRY_POINT));
-    let (module, info) = pipeline_constants::process_overrides(&module, &info, entry, &constants).unwrap();
-
-    assert!(spv::supported_capabilities().contains(capabilities));
-    spv::write_vec(&module, &info, &spv::Options::default(), None).unwrap();
-    if target.has_f64 {
-        return;
-    }
-    assert!((msl::supported_capabilities() & hlsl::supported_capabilities()).contains(capabilities));
-    let options = msl::Options { lang_version: (2, 4), ..Default::default() };
-    let (_, metal) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-    assert!(metal.entry_point_names.iter().all(Result::is_ok), "{:?}", metal.entry_point_names);
-    let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
-    let direct3d =
-        hlsl::Writer::new(String::new(), &options, &Default::default()).write(&module, &info, None).unwrap();
-    assert!(direct3d.entry_point_names.iter().all(Result::is_ok), "{:?}", direct3d.entry_point_names);
-}
-
 fn translate_plan(shader: &Shader, plan: &Plan, target: &GpuTarget) {
     assert!(plan.storage.len() <= target.max_bindings as usize);
     translate_source(&shader.source(&plan.layout), &plan.overrides, target);
@@ -54,7 +25,12 @@ fn translate_plan(shader: &Shader, plan: &Plan, target: &GpuTarget) {
 fn translate(program: &Program, target: &GpuTarget, foreign: &[WgslFunction]) {
     for kernel in program.kernels() {
         let shader = emit_wgsl(program, kernel, target, foreign).unwrap();
-        translate_plan(&shader, &shader.sample_plan().unwrap(), target);
+        let mut plan = shader.sample_plan().unwrap();
+        translate_plan(&shader, &plan, target);
+        // The wide form differs only in using more of the 64-bit integers, which pairs make hardest.
+        if !target.has_int64 && std::mem::take(&mut plan.layout.is_narrow) {
+            translate_plan(&shader, &plan, target);
+        }
     }
 }
 
@@ -97,7 +73,7 @@ fn arrays_in_several_windows() {
         let program = sample.program.program();
         let shader = emit_wgsl(program, program.kernels()[0], &target, &[]).unwrap();
         let args = [&0, &1].map(|buffer| Arg::Memory { buffer, offset: 0 });
-        let launch = Launch { grid: Grid::Map { threads: 1 }, args: &args, local: &[] };
+        let launch = Launch { grid: Grid::Map { threads: 1 }, args: &args, local: &[], tag: 0 };
         let plan =
             shader.plan(&launch, 0, |&id| BufferInfo { id, bytes: 3 * target.max_binding_bytes }).unwrap();
         assert_eq!(plan.storage.len(), 7);

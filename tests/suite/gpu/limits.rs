@@ -87,6 +87,21 @@ mod on_a_driver {
     }
 
     #[test]
+    fn indices_are_wide_only_in_the_launches_that_need_it() -> Outcome {
+        on_own_gpu(narrow, |target| {
+            let f = compile_for(target, |first: Val<i64>| {
+                generate(1000, |i| (first + i) / 7).scan(0, |a, b| a ^ b)
+            })?;
+            for (first, is_wide) in [(5, false), (i64::from(i32::MAX) - 500, true)] {
+                let last = (first..first + 1000).fold(0, |all, i| all ^ (i / 7));
+                assert_eq!(f.call(first)?[999], last);
+                assert_eq!(counters(target).wide_launches > 0, is_wide);
+            }
+            Ok(())
+        })
+    }
+
+    #[test]
     fn an_array_is_three_times_a_binding() -> Outcome {
         on_own_gpu(narrow, |target| {
             let xs: Vec<u32> =
@@ -133,6 +148,8 @@ mod on_a_driver {
             let (line, f) = (line!(), |xs: Arr1<f32>| xs.map(|x| x.cast::<f64>().sqrt().cast::<f32>()));
             assert_refused(compile_for(target, f), ErrorKind::Unsupported, "f64");
             assert_refused(compile_for(target, f), ErrorKind::Unsupported, &format!("{}:{line}:", file!()));
+            let (line, passing) = (line!(), compile_for(target, |x: Val<f64>| x));
+            assert_refused(passing, ErrorKind::Unsupported, &format!("{}:{line}:", file!()));
             Ok(())
         })
     }

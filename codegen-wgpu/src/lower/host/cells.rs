@@ -47,6 +47,11 @@ impl Cells {
         })
     }
 
+    /// The cell of a variable, if it has been given one.
+    pub(in crate::lower) fn reserved(&self, var: VarId) -> Option<Cell> {
+        self.assigned.borrow().get(&var).copied()
+    }
+
     /// Whether an expression is the [value](Cell::value) of a cell.
     pub(in crate::lower) fn is_read(&self, expr: Expr) -> bool {
         let Expr::Load(memory, _) = expr else { return false };

@@ -22,7 +22,7 @@ mod serial;
 use std::ptr;
 
 use kenaz_imp::lower::{Lowering, Operand};
-use kenaz_ir::{Atom, Body, Op, Stmt, VarId};
+use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, VarId};
 use rustc_hash::FxHashMap;
 
 pub(super) use self::cells::{Cell, Cells};
@@ -33,7 +33,7 @@ use super::Gpu;
 pub(super) fn function<'a>(gpu: &Gpu<'a>, cx: &Lowering<'a, '_>, body: &Body) {
     let mut mentions = FxHashMap::default();
     body.for_each_use(&cx.program.vars, &mut |var| *mentions.entry(var).or_default() += 1);
-    let host = Host { gpu, cx, residence: Residence::of(&cx.program.vars, body), mentions };
+    let host = Host { gpu, cx, residence: Residence::of(&cx.program.vars, body, &mentions), mentions };
     gpu.cells.around(&cx.b, || host.body(body, &[]));
 }
 
@@ -81,6 +81,11 @@ impl<'a> Host<'_, 'a, '_> {
             Op::For { init, .. } => (&init[..], None),
             Op::While { init, test, .. } => (&init[..], Some(test)),
             _ => {
+                if let Op::Seg(SegOp { kind: SegKind::Filter, .. }) = stmt.op
+                    && self.residence.is_resident(stmt.results[0])
+                {
+                    self.gpu.cells.of(cx, stmt.results[0]);
+                }
                 self.launch(batch, &[], &[]);
                 return cx.statements([stmt]);
             }

@@ -3,10 +3,12 @@
 //! A scalar *comes from the device* if it is a fold or an element, or is computed from a resident
 //! one. The host *needs* it if it is a size, steers a branch or a loop that launches kernels, or is
 //! printed, passed or returned. One that comes from the device and is not needed is *resident*.
+//!
+//! A filter's count is the size of its results. But if those are only indexed, nothing asks for it.
 
 use std::slice;
 
-use kenaz_ir::{Atom, Body, Op, Part, SegKind, Stmt, VarId, Vars};
+use kenaz_ir::{Atom, Body, Op, Part, SegKind, SegOp, Stmt, VarId, Vars};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::serial;
@@ -20,7 +22,7 @@ pub(super) struct Residence<'p> {
 }
 
 impl<'p> Residence<'p> {
-    pub(super) fn of(vars: &'p Vars, function: &'p Body) -> Self {
+    pub(super) fn of(vars: &'p Vars, function: &'p Body, mentions: &FxHashMap<VarId, usize>) -> Self {
         let mut this = Self {
             vars,
             needed: FxHashSet::default(),
@@ -29,7 +31,10 @@ impl<'p> Residence<'p> {
         };
         this.need(&function.results);
         // The arrays of threads count too, as the host expands them.
-        function.for_each_binder(vars, &mut |var| this.need(&vars[var].shape));
+        let unmeasured = only_indexed_filter_results(function, mentions);
+        function.for_each_binder(vars, &mut |var| {
+            this.need(&vars[var].shape[unmeasured.contains(&var).into()..])
+        });
         this.body(function, &mut FxHashSet::default());
 
         let mut pending: Vec<_> = this.from_device.iter().copied().collect();
@@ -66,7 +71,7 @@ impl<'p> Residence<'p> {
             }
     }
 
-    fn is_resident(&self, var: VarId) -> bool {
+    pub(super) fn is_resident(&self, var: VarId) -> bool {
         self.comes_from_device(var) && !self.needed.contains(&var)
     }
 
@@ -110,10 +115,7 @@ impl<'p> Residence<'p> {
             Op::Seg(op) => {
                 self.need(&op.space);
                 op.elements.iter().for_each(|element| self.need(&element.shape));
-                // A filter's count sizes its results, so it reads that itself.
-                if !matches!(op.kind, SegKind::Filter) {
-                    self.from_device.extend(&stmt.results);
-                }
+                self.from_device.extend(&stmt.results);
             }
             Op::If { test, yes, no } => {
                 self.need(&[*test]);
@@ -174,4 +176,19 @@ impl<'p> Residence<'p> {
     fn need(&mut self, atoms: &[Atom]) {
         self.needed.extend(atoms.iter().filter_map(|atom| atom.as_var()));
     }
+}
+
+fn only_indexed_filter_results(function: &Body, mentions: &FxHashMap<VarId, usize>) -> FxHashSet<VarId> {
+    let mut other_mentions = FxHashMap::default();
+    function.for_each_stmt(&mut |stmt| match stmt.op {
+        Op::Seg(SegOp { kind: SegKind::Filter, .. }) => {
+            let arrays = stmt.results[1..].iter();
+            other_mentions.extend(arrays.map(|array| (*array, mentions.get(array).copied().unwrap_or(0))));
+        }
+        Op::Index { array, .. } | Op::Free(array) => {
+            other_mentions.entry(array).and_modify(|count| *count -= 1);
+        }
+        _ => {}
+    });
+    other_mentions.into_iter().filter_map(|(array, count)| (count == 0).then_some(array)).collect()
 }

@@ -1,8 +1,8 @@
 //! Gives the arrays of threads a place before the kernel runs.
 //!
-//! An allocation whose size the host can bound gets room in a buffer that has a part for each
-//! thread, or in the thread's own `Scratch` if it is small. Any other is left to the arena, which
-//! costs the host a wait.
+//! An allocation whose size the host can bound gets room in a buffer that has an
+//! [interleaved](interleave) part for each thread, or in the thread's own `Scratch` if it is small. Any
+//! other is left to the arena.
 //!
 //! An allocation may sit in a branch that is never taken, so the host must not fail for its sake.
 //! It grants at most what a buffer can hold, and a thread that does need more fails itself. So
@@ -15,6 +15,7 @@ use kenaz_ir::{Fault, Prim, Scalar, ScalarOp};
 use rustc_hash::FxHashMap;
 
 use super::blocks::Survey;
+use super::interleave;
 use crate::GpuTarget;
 
 /// The most that the expanded arrays of one kernel take, unless a single thread needs more.
@@ -112,6 +113,7 @@ impl<'k, 'a, 'p> Expansion<'k, 'a, 'p> {
     /// Emits the body that was planned, for a thread.
     pub(super) fn emit(&self, buffers: &[Array<'a>], thread: Expr<'a>, body: Block<'a>) {
         let b = &self.cx.b;
+        let (interleaves, mut strides) = (interleave::is_possible(body), FxHashMap::default());
         let place = |(&memory, room): (&Var, &Room<'a>)| {
             let prim = memory.ty.prim();
             let first = match (room.start, room.capacity.as_int()) {
@@ -120,13 +122,20 @@ impl<'k, 'a, 'p> Expansion<'k, 'a, 'p> {
                     let buffer =
                         buffers.iter().find(|buffer| buffer.prim() == prim).expect("a buffer for each type");
                     let start = start.expect("only a constant size is in `Scratch`");
-                    b.name(b.offset(buffer.memory, buffer.position(b, &[thread, start])))
+                    let threads = buffer.shape[0];
+                    let position = match interleaves {
+                        true => b.add(b.mul(start, threads), thread),
+                        false => buffer.position(b, &[thread, start]),
+                    };
+                    let first = b.name(b.offset(buffer.memory, position));
+                    strides.extend(interleaves.then_some((first, threads)));
+                    first
                 }
             };
             (memory, Place { first, taken: (room.copies > 1).then(|| b.declare(Scalar::from(0_u32))) })
         };
         let places = self.rooms.iter().map(place).collect();
-        b.splice(Expander { b, plan: self, places }.block(body));
+        b.splice(interleave::interleave(b, strides, Expander { b, plan: self, places }.block(body)));
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod expand;
+mod interleave;
 mod tidy;
 
 use std::cell::RefCell;

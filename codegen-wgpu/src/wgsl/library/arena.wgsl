@@ -29,6 +29,7 @@ fn allocate(count: Long, shift: u32, site: u32) -> u32 {
         atomicStore(&status[ARENA_IS_FULL], 1u);
         write_stop_value(0u, count);
         write_stop_value(1u, max_u64(own, min_u64(everyone, shl64(widen_u32(uses.arena_words), 6u))));
+        write_stop_value(2u, widen_u32(uses.tag));
     }
     return 0u;
 }

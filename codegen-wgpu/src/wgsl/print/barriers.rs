@@ -4,7 +4,7 @@ use kenaz_imp::{Block, DeviceOp, Instr, Space, Stmt, Type, Var};
 
 use super::expr::Code;
 use super::{Printer, name};
-use crate::wgsl::repr::{long, value_type};
+use crate::wgsl::repr::value_type;
 
 impl Printer<'_, '_> {
     pub(super) fn group_block(&mut self, mut block: Block) {
@@ -101,12 +101,12 @@ impl Printer<'_, '_> {
             Instr::For { index, start, end, step, body } => {
                 self.set("var ", index, start);
                 let end = self.expr(end);
-                let (index, end) = (name(index), self.bind("end", end));
+                let (goes_on, advance) = self.counting(index, end, step);
                 self.voted_loop(
-                    |_| format!("lt_i64({index}, {end})").into(),
+                    |_| goes_on,
                     |this| {
                         this.group_block(body);
-                        this.line(format_args!("{index} = add64({index}, {});", long(step as u64)));
+                        this.line(format_args!("{advance};"));
                     },
                 );
             }

@@ -8,7 +8,7 @@ use kenaz_ir::{Prim, ScalarOp};
 use super::{Printer, name, scalar};
 use crate::wgsl::access::{Access, switch};
 use crate::wgsl::points_to::Root;
-use crate::wgsl::repr::{is_wide, long};
+use crate::wgsl::repr::is_wide;
 
 /// Parts of an expression that nest deeper are named first, because parsers limit their recursion.
 const MAX_DEPTH: usize = 8;
@@ -88,6 +88,9 @@ impl Printer<'_, '_> {
         let code = match expr {
             Expr::Const(value) => scalar::constant(value),
             Expr::Var(var) => name(var).into(),
+            Expr::Op(ScalarOp::Cast(Prim::I32), _, &[query @ Expr::Query(_)]) => {
+                self.index(query).through("i32")
+            }
             Expr::Op(op, _, operands) => {
                 let codes: Vec<_> = operands.iter().map(|&operand| self.expr(operand)).collect();
                 scalar::operation(op, operands[operands.len() - 1].ty().prim(), &codes)
@@ -97,7 +100,7 @@ impl Printer<'_, '_> {
                 self.access(Access::Load, memory.into(), index, &[])
             }
             Expr::Query(Query::Address(memory)) => self.identity(memory),
-            Expr::Query(Query::Device(query)) => self.query(query).into(),
+            Expr::Query(Query::Device(query)) => self.query(query).0,
             _ => panic!("{expr} is not a scalar of a device"),
         };
         self.shallow(code)
@@ -113,6 +116,7 @@ impl Printer<'_, '_> {
             Expr::Op(ScalarOp::Cast(_), _, &[a]) if a.ty().prim().is_int() && !is_wide(a.ty().prim()) => {
                 self.expr(a).through("u32")
             }
+            Expr::Query(Query::Device(query)) => self.query(query).1,
             _ => self.expr(index).through("low"),
         };
         self.shallow(code)
@@ -192,27 +196,38 @@ impl Printer<'_, '_> {
         Code::call("long", &[offset, block.expect("an address has a root")])
     }
 
-    fn query(&self, query: DeviceQuery) -> String {
+    /// The value as a `Long`, and its low word.
+    fn query(&self, query: DeviceQuery) -> (Code, Code) {
         let axis = |dimension: u8| ["x", "y", "z"][usize::from(dimension)];
         // Threads and groups are each numbered in a row.
-        let coordinate = |number: &str, extent: &str, dimension| match dimension {
-            0 => format!("{number} % {extent}_x"),
-            1 => format!("{number} / {extent}_x % {extent}_y"),
-            _ => format!("{number} / {extent}_x / {extent}_y"),
+        let coordinate = |number: &str, extents: &str, dimension| {
+            let extent = |dimension| Code::from(format!("{extents}_{}", axis(dimension)));
+            let outer =
+                (0..dimension).fold(Code::from(number), |rest, inner| rest.infix("/", &extent(inner)));
+            if dimension < 2 { outer.infix("%", &extent(dimension)) } else { outer }
         };
         let group = |dimension| coordinate("group", "uses.groups", dimension);
         let lane = |dimension| coordinate("lane", "size", dimension);
+        let size = |dimension| Code::from(format!("size_{}", axis(dimension)));
+        let word = |low: Code| (low.through("widen_u32"), low);
+        let position = |group: Code, size: Code, lane: Code| {
+            let low = group.infix("*", &size).plus(lane.clone());
+            (Code::call("position", &[group, size, lane]), low)
+        };
         match query {
             DeviceQuery::GetSize(size) => {
                 let used = self.uses.iter().position(|&used| used == Use::Size(size));
-                format!("from_pair(uses.arg{})", used.expect("each size is a use"))
+                let pair = Code::from(format!("uses.arg{}", used.expect("each size is a use")));
+                (pair.through("from_pair"), format!("{pair}.x").into())
             }
-            DeviceQuery::GroupId(d) => format!("widen_u32({})", group(d)),
-            DeviceQuery::LocalId(d) => format!("widen_u32({})", lane(d)),
-            DeviceQuery::GlobalId(d) => format!("position({}, size_{}, {})", group(d), axis(d), lane(d)),
-            DeviceQuery::LocalSize(d) => format!("widen_u32(size_{})", axis(d)),
-            DeviceQuery::GlobalSize(d) => format!("position(uses.groups_{0}, size_{0}, 0u)", axis(d)),
-            DeviceQuery::LockstepWidth => long(1),
+            DeviceQuery::GroupId(d) => word(group(d)),
+            DeviceQuery::LocalId(d) => word(lane(d)),
+            DeviceQuery::GlobalId(d) => position(group(d), size(d), lane(d)),
+            DeviceQuery::LocalSize(d) => word(size(d)),
+            DeviceQuery::GlobalSize(d) => {
+                position(format!("uses.groups_{}", axis(d)).into(), size(d), "0u".into())
+            }
+            DeviceQuery::LockstepWidth => word("1u".into()),
             DeviceQuery::GetSizeMax(_) => panic!("{query} is not in a kernel"),
         }
     }

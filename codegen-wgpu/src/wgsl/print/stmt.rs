@@ -1,10 +1,12 @@
 //! Statements that hold no barrier.
 
 use kenaz_imp::{AtomicOp, Block, Callee, DeviceOp, Expr, Instr, Stmt, StoreHint, Var};
+use kenaz_ir::{Scalar, ScalarOp};
 
-use super::{Printer, name};
+use super::expr::Code;
+use super::{Printer, name, scalar};
 use crate::wgsl::access::Access;
-use crate::wgsl::repr::{long, long_bits_of};
+use crate::wgsl::repr::long_bits_of;
 
 impl Printer<'_, '_> {
     pub(super) fn block(&mut self, block: Block) {
@@ -83,25 +85,18 @@ impl Printer<'_, '_> {
         step: i64,
         body: impl FnOnce(&mut Self),
     ) {
-        let index = name(index);
-        let small = |value: i128| i32::try_from(value).ok().filter(|value| value.unsigned_abs() < 1 << 30);
-        if let [Some(start), Some(end), Some(step)] =
-            [bounds[0].as_int(), bounds[1].as_int(), Some(step.into())].map(|value| value.and_then(small))
-        {
-            let k = self.fresh("k");
-            return self.braces(
-                format_args!("for (var {k} = {start}; {k} < {end}; {k} += {step})"),
-                |this| {
-                    this.line(format_args!("let {index} = widen_i32({k});"));
-                    body(this);
-                },
-            );
-        }
         let [start, end] = bounds.map(|bound| self.expr(bound));
-        let (end, step) = (self.bind("end", end), long(step as u64));
-        let heading =
-            format!("for (var {index} = {start}; lt_i64({index}, {end}); {index} = add64({index}, {step}))");
-        self.braces(heading, body);
+        let (goes_on, advance) = self.counting(index, end, step);
+        self.braces(format_args!("for (var {} = {start}; {goes_on}; {advance})", name(index)), body);
+    }
+
+    /// The test of a counted loop, and the statement that moves it on. Its index may be narrowed.
+    pub(super) fn counting(&mut self, index: Var, end: Code, step: i64) -> (Code, String) {
+        let (prim, counter) = (index.ty.prim(), Code::from(name(index)));
+        let (end, step) =
+            (self.bind("end", end).into(), scalar::constant(Scalar::from_int(prim, step.into())));
+        let next = scalar::operation(ScalarOp::Add, prim, &[counter.clone(), step]);
+        (scalar::operation(ScalarOp::Lt, prim, &[counter, end]), format!("{} = {next}", name(index)))
     }
 
     pub(super) fn tested_loop(

@@ -16,17 +16,22 @@ impl<D: Device> Interpreter<'_, D> {
         contents: Contents,
         span: Span,
     ) -> Outcome<Address, D> {
-        let buffer = allocate(self.queue.device(), prim, count, contents, span)?;
+        let buffer = match allocate(self.queue.device(), prim, count, contents, span) {
+            Err(Error::Failed(_)) if self.queue.close_journal()? => {
+                allocate(self.queue.device(), prim, count, contents, span)?
+            }
+            outcome => outcome?,
+        };
         Ok(self.blocks.insert(DeviceBlock { buffer, prim, count, owner: Owner::Call }))
     }
 
     pub(super) fn free(&mut self, address: Address) -> Outcome<(), D> {
         if address.base != 0 {
-            let buffer = self
+            let DeviceBlock { buffer, prim, count, .. } = self
                 .blocks
                 .take(address)
                 .ok_or_else(|| undefined(self.span, "frees a block that it does not own"))?;
-            self.queue.idle_device().free(buffer);
+            self.queue.free(buffer, count as u64 * prim.bytes() as u64);
         }
         Ok(())
     }
@@ -40,7 +45,7 @@ impl<D: Device> Interpreter<'_, D> {
     pub(super) fn store(&mut self, to: Address, value: Scalar) -> Outcome<(), D> {
         let buffer = writable(&self.blocks, to, 1, self.span)?;
         let bytes = &value.bits().to_le_bytes()[..value.prim().bytes()];
-        self.queue.device().write(buffer, to.offset as u64, bytes).map_err(Error::Device)
+        self.queue.overwriting_device()?.write(buffer, to.offset as u64, bytes).map_err(Error::Device)
     }
 
     pub(super) fn copy(&mut self, to: Address, from: Address, count: i64) -> Outcome<(), D> {
@@ -53,7 +58,7 @@ impl<D: Device> Interpreter<'_, D> {
         if distance.is_some_and(|distance| distance < count as u64) {
             return Err(undefined(self.span, "copies between ranges that overlap"));
         }
-        self.queue.device().copy(target, source, count as u64).map_err(Error::Device)
+        self.queue.overwriting_device()?.copy(target, source, count as u64).map_err(Error::Device)
     }
 
     pub(super) fn allow_reads(&mut self, address: Address, count: i64) -> Outcome<(), D> {

@@ -15,6 +15,8 @@ use crate::{
 
 /// A `While` may never end once its kernels do nothing, so it looks for a failure this often.
 const ITERATIONS_BETWEEN_LOOKS: u32 = 1024;
+/// A `For` with more iterations looks once, before it starts: a check may have been guarding its count.
+const LONG_LOOP: usize = 1 << 16;
 
 type Outcome<T, D> = Result<T, Error<<D as Device>::Error>>;
 
@@ -132,7 +134,11 @@ impl<'r, D: Device> Interpreter<'r, D> {
                     self.block(side)?;
                 }
                 Instr::For { index, start, end, step, body } => {
-                    for position in (self.int(start)?..self.int(end)?).step_by(step as usize) {
+                    let positions = (self.int(start)?..self.int(end)?).step_by(step as usize);
+                    if positions.size_hint().0 > LONG_LOOP {
+                        self.queue.settle()?;
+                    }
+                    for position in positions {
                         self.set(index, position.into());
                         self.block(body)?;
                     }

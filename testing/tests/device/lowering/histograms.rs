@@ -94,3 +94,22 @@ fn a_scatter_elects_a_winner_only_where_a_word_could_tear() {
         subject.check(&[array(&[10], |_| 0_i64), array(&[20], place), array(&[20], |i| place(i) << 40)]);
     }
 }
+
+#[test]
+fn a_scatter_of_rows_that_leaves_its_map_elects_winners() {
+    let text = "kenaz 1 segmented
+        fn main(%xs: [?%n][?%m]i32, %is: [?%k]i64) {
+            %ys = seg_hist [%k] -> (i64, [%m]i32) |%i| {
+                %at = index %is[%i]
+                %row = seg_map [%m] |%j| { %v = cast<i32>(%at)  yield %v }
+                yield %at, %row } into (%xs) one_wins
+            yield %ys }";
+    let source = parse(text).unwrap_or_else(|error| panic!("{error}"));
+    let placed = kenaz_passes::Pass::Memory.run(source.clone(), &Options::default());
+    let program = OwnedProgram::try_new(|arena| lower(arena, placed.verify().unwrap(), &GpuTarget::FULL));
+    let subject = Subject { source, program: program.unwrap(), sizes: vec![("list_batch", 7)] };
+    assert!(subject.kernels().contains(&"elect"));
+    let places = array(&[20], |i| scrambled(i, 12) as i64 - 1);
+    subject.check(&[array(&[10, 3], |_| -1), places.clone()]);
+    subject.check(&[array(&[1 << 40, 0], |_| -1), places]);
+}

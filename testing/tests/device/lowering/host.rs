@@ -89,3 +89,71 @@ fn a_loop_over_single_elements_is_one_kernel_and_spares_its_input() {
     let counters = subject.check(&[array(&[100], |i| scrambled(i, 50) as i32)]);
     assert_eq!((counters.launches, counters.threads, counters.waits), (1, 1, 2));
 }
+
+/// Each step's threads make arrays that are longer than the last step's, and have no bound.
+fn growing(before: &str, inside: &str) -> Subject {
+    Subject::new(&format!(
+        "fn main(%xs: [?%n]i64) {{
+            %last = for 6 from (%xs) |%step, %state| {{
+                %doubled = map [%n] |%k| {{ %v = index %state[%k]  %w = add(%v, %v)  {before}  yield %w }}
+                %next = map [%n] |%i| {{
+                    %x = index %doubled[%i]  %first = index %doubled[0]
+                    %ones = map [%x] |%j| {{ yield 1 }}
+                    %total, %sums = scan(%ones) left inclusive from (0) |%s, %t| {{ %u = add(%s, %t)  yield %u }}
+                    %at = sub(%first, 1)  %middle = index %sums[%at]
+                    %y = add(%total, %middle)  %z = sub(%y, %first)
+                    {inside}  yield %z }}
+                yield %next }}
+            yield %last }}"
+    ))
+}
+
+#[test]
+fn a_counted_loop_waits_only_to_grow_the_arena() {
+    growing("", "").check(&[array(&[3], |i| [5000_i64, 5000, 0][i])]);
+    let lengths = |scale: i64| [array(&[3], move |i| if i == 0 { 1 } else { scale })];
+    assert_eq!(growing("", "").check(&lengths(2)).waits, 1);
+    let counters = growing("", "").check(&lengths(100));
+    assert!((2..6).contains(&counters.waits), "{counters:?}");
+}
+
+#[test]
+fn repeated_launches_print_each_line_once() {
+    for subject in [growing("print \"{}\" (%w)", ""), growing("", "print \"{}\" (%x)")] {
+        let Run { outcome, printed, .. } = subject.run(&[array(&[2], |i| 1 + 200 * i as i64)]);
+        assert_eq!((outcome.err(), printed.lines.len()), (None, 6 * 2));
+    }
+}
+
+#[test]
+fn a_filter_that_is_only_indexed_leaves_its_count_on_the_device() {
+    let subject = |state: &str| {
+        Subject::new(&format!(
+            "fn main(%xs: [?%n]i32) {{
+                %last: [?]i32 = for 20 from (%xs) |%step, %state: [?%len]i32| {{
+                    %flags = map [%len] |%k| {{ %v = index %state[%k]  %keep = lt(0i32, %v)  yield %keep }}
+                    %count, %kept = filter(%state) keep %flags
+                    %next = map [%len] |%i| {{
+                        %j = rem(%i, %count)  %a = index %kept[%j]  %b = index %state[%i]  %c = xor(%a, %b)
+                        %d = add(%c, 3i32)  yield %d }}
+                    yield {state} }}
+                yield %last }}"
+        ))
+    };
+    let xs = [array(&[50], |i| scrambled(i, 50) as i32 - 25)];
+    assert_eq!(subject("%next").check(&xs).waits, 1);
+    assert_eq!(subject("%kept").check(&xs).waits, 21);
+    subject("%next").check(&[array(&[1], |_| 0)]);
+}
+
+#[test]
+fn a_failed_check_on_the_device_keeps_a_long_loop_from_starting() {
+    let subject = Subject::new(&format!(
+        "fn main(%xs: [?%n]i32, %steps: i64) {{
+            %sum = reduce(%xs) {SUM}  %fine = lt(%sum, 0i32)
+            check %fine else assertion \"{{}} is too much\" (%sum)
+            %last = for %steps from (1) |%step, %x| {{ %y = mul(%x, %x)  %z = add(%y, %step)  yield %z }}
+            yield %last }}"
+    ));
+    subject.check(&[array(&[3], |_| 1), scalar(i64::MAX)]);
+}

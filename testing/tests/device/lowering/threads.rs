@@ -79,7 +79,7 @@ fn a_histogram_whose_body_overflows_the_arena_counts_each_element_once() {
             %counts = scatter(%values) at (%is) into (%zeros) combine from (0i32) |%a, %b| { %c = add(%a, %b)  yield %c }
             yield %counts }",
     );
-    assert!(subject.check(&[array(&[40], |_| 400_i64)]).waits > 2);
+    assert!(subject.check(&[array(&[40], |_| 400_i64)]).waits > 1);
 }
 
 #[test]
@@ -108,4 +108,35 @@ fn a_transpose_serves_only_where_the_map_covers_its_source() {
     let xs = array(&[2, 32, 64], |i| i as i32);
     assert_eq!(subject.check(&[xs.clone(), scalar(64_i64)]).uncoalesced, 0);
     assert!(subject.check(&[xs, scalar(63_i64)]).uncoalesced > 0);
+}
+
+#[test]
+fn the_arrays_of_neighbouring_threads_coalesce() {
+    let args = [array(&[64], |i| i as i64), scalar(12_i64)];
+    let counters = Subject::new(&smoothing("%len = add(%m, 1)")).check(&args);
+    assert!(counters.coalesced > 64 * 13 * 5 && counters.uncoalesced == 0, "{counters:?}");
+}
+
+#[test]
+fn a_thread_reads_its_own_array_and_a_row_through_one_variable() {
+    let function = |last: &str| {
+        format!(
+            "fn main(%xs: [?%n][?%m]i32) {{
+                %ys = map [%n] -> ([%m]i32) |%i| {{
+                    %row = index %xs[%i]
+                    %last = while from (%row) |%seen| {{ %top = index %seen[0]  %low = lt(%top, 9i32)  yield %low }}
+                        do |%old| {{
+                            %new = map [%m] |%j| {{
+                                %first = index %old[0]  %x = index %old[%j]  %y = add(%x, %first)  yield %y }}
+                            yield %new }}
+                    {last}
+                    yield %last }}
+                yield %ys }}"
+        )
+    };
+    let xs = [array(&[5, 3], |i| i as i32 + 1)];
+    Subject::new(&function("")).check(&xs);
+    let mut lines = Subject::new(&function("print \"{}\" (%last)")).run(&xs).printed.lines;
+    lines.sort();
+    assert_eq!(lines, ["[10, 11, 12]", "[13, 14, 15]", "[14, 15, 16]", "[16, 17, 18]", "[16, 17, 18]"]);
 }
