@@ -9,6 +9,8 @@
 //! that of its [thread variable](kenaz_imp::Kernel::thread), and the id of a comparison is that of
 //! its result.
 
+use kenaz_imp::{Kernel, Type};
+
 /// The one symbol that a library exports:
 /// `int kenaz_entry(kz_context *, const kz_word *args, kz_word *results)`.
 pub const ENTRY_SYMBOL: &str = "kenaz_entry";
@@ -39,3 +41,20 @@ typedef struct {
 } kz_runtime;
 struct kz_context { const kz_runtime *runtime; long long workers, worker; const long long *sizes; };
 ";
+
+/// The offset in bytes of each address in a kernel's `uses`, which is a struct with a field for each
+/// of [`Kernel::uses`]. Any after a vector, whose alignment is the compiler's choice, is left out.
+pub fn address_offsets(kernel: &Kernel) -> Vec<usize> {
+    let (mut offsets, mut end) = (Vec::new(), 0_usize);
+    for var in kernel.uses {
+        let bytes = match var.ty {
+            Type::Scalar(prim) => prim.bytes(),
+            Type::Memory(_) => size_of::<u64>(),
+            Type::Vector { .. } | Type::Mask { .. } => break,
+        };
+        let start = end.next_multiple_of(bytes);
+        offsets.extend(matches!(var.ty, Type::Memory(_)).then_some(start));
+        end = start + bytes;
+    }
+    offsets
+}

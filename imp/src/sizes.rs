@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, RangeInclusive};
 
-use crate::{NamedSize, SizeClass};
+use crate::{DeviceQuery, Expr, NamedSize, Part, Program, Query, SizeClass, for_each_stmt};
 
 /// A setting for each of a program's named sizes, in the order of [`SizeId`](crate::SizeId).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,9 @@ pub struct SizeSetting {
     pub value: i64,
     /// The values that it may be given.
     pub range: RangeInclusive<i64>,
+    /// Whether the code reads the value. Otherwise it matters only through the outcomes of
+    /// [`CmpSizeLe`](crate::DeviceOp::CmpSizeLe).
+    pub is_read: bool,
 }
 
 /// Why a size was not set.
@@ -54,21 +57,34 @@ impl Sizes {
 
     /// The defaults on a machine. `of_class` gives the value for a size with no default of its own,
     /// and the greatest value.
-    pub fn new(declared: &[NamedSize], of_class: impl Fn(SizeClass) -> (i64, i64)) -> Self {
+    pub fn new(program: &Program, of_class: impl Fn(SizeClass) -> (i64, i64)) -> Self {
         let setting = |&NamedSize { ref name, class, default }: &NamedSize| {
-            let (least, (usual, most)) = (i64::from(class != SizeClass::Threshold), of_class(class));
-            let default = default.unwrap_or(usual).clamp(least, most);
-            SizeSetting { name: name.clone(), class, default, value: default, range: least..=most }
+            let (usual, most) = of_class(class);
+            SizeSetting::new(name, class, default.unwrap_or(usual), most)
         };
-        Self(declared.iter().map(setting).collect())
+        let mut sizes: Vec<_> = program.sizes.iter().map(setting).collect();
+        if !sizes.is_empty() {
+            for_each_expr(program, &mut |node| {
+                if let Expr::Query(Query::Device(DeviceQuery::GetSize(size))) = node {
+                    sizes[size.0].is_read = true;
+                }
+            });
+        }
+        Self(sizes)
     }
 
     /// The defaults on the CPU.
-    pub fn on_cpu(declared: &[NamedSize]) -> Self {
-        Self::new(declared, |class| match class {
+    pub fn on_cpu(program: &Program) -> Self {
+        Self::new(program, |class| match class {
             SizeClass::Threshold => (1 << 15, i64::MAX),
             _ => (64, Self::CPU_MAX),
         })
+    }
+
+    /// Thresholds with these names and defaults, for a program that has not been lowered.
+    pub fn of_thresholds<'n>(thresholds: impl IntoIterator<Item = (&'n str, i64)>) -> Self {
+        let setting = |(name, default)| SizeSetting::new(name, SizeClass::Threshold, default, i64::MAX);
+        Self(thresholds.into_iter().map(setting).collect())
     }
 
     /// The size of this name.
@@ -94,11 +110,32 @@ impl Sizes {
     }
 }
 
+impl SizeSetting {
+    fn new(name: &str, class: SizeClass, default: i64, most: i64) -> Self {
+        let least = i64::from(class != SizeClass::Threshold);
+        let default = default.clamp(least, most);
+        Self { name: name.into(), class, default, value: default, range: least..=most, is_read: false }
+    }
+}
+
 impl Deref for Sizes {
     type Target = [SizeSetting];
 
     fn deref(&self) -> &[SizeSetting] {
         &self.0
+    }
+}
+
+fn for_each_expr<'a>(program: &Program<'a>, f: &mut impl FnMut(Expr<'a>)) {
+    for function in &program.functions {
+        function.results.iter().for_each(|result| result.for_each_node(f));
+        for_each_stmt(function.body, &mut |stmt| {
+            stmt.instr.for_each_part(|part| {
+                if let Part::Expr(value) = part {
+                    value.for_each_node(f);
+                }
+            });
+        });
     }
 }
 

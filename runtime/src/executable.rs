@@ -1,12 +1,12 @@
 //! From a program at any stage to loaded native code.
 #![expect(unsafe_code, reason = "decides which code may run")]
 
-use kenaz_imp::{Bump, ForeignFunction, NamedSize, Site, SizeError, Sizes, Slot};
+use kenaz_imp::{Bump, ForeignFunction, Site, SizeError, Sizes, Slot};
 use kenaz_ir::{Op, Program, Stage, Verified};
 use kenaz_passes::Options;
 
 use crate::build::{self, Library};
-use crate::run::{EntryFn, Workers, word_count};
+use crate::run::{EntryFn, Probes, Workers, word_count};
 use crate::{BuildError, Config, Foreign, Origin, generate};
 
 /// A program as native code, loaded into this process.
@@ -20,8 +20,7 @@ pub struct Executable {
     /// How many words the flattened arguments take, and how many the results.
     word_counts: (usize, usize),
     defines_every_element: bool,
-    sizes: Sizes,
-    /// The values of `sizes`, as generated code reads them.
+    /// The values of `interface.sizes`, as generated code reads them.
     size_values: Box<[i64]>,
 }
 
@@ -40,7 +39,8 @@ pub struct Interface {
     /// The places that can fail or print.
     pub sites: Vec<Site>,
     /// The numbers that it reads from its context.
-    pub sizes: Vec<NamedSize>,
+    pub sizes: Sizes,
+    pub(crate) probes: Probes,
 }
 
 impl Interface {
@@ -52,7 +52,8 @@ impl Interface {
             donated,
             foreign: program.foreign.clone(),
             sites: program.sites.clone(),
-            sizes: program.sizes.clone(),
+            sizes: Sizes::on_cpu(program),
+            probes: Probes::of(program),
         }
     }
 }
@@ -132,29 +133,29 @@ impl Executable {
         let library = unsafe { build::build(source, config) }?;
         let workers = Workers::shared(config.threads);
         let word_counts = (word_count(&interface.params), word_count(&interface.results));
-        let sizes = Sizes::on_cpu(&interface.sizes);
-        let (size_values, defines_every_element) = (values(&sizes), false);
+        let size_values = values(&interface.sizes);
         Ok(Self {
             library,
             interface,
             foreign,
             workers,
             word_counts,
-            defines_every_element,
-            sizes,
+            defines_every_element: false,
             size_values,
         })
     }
 
     /// The named sizes, and the values that calls use.
     pub fn sizes(&self) -> &Sizes {
-        &self.sizes
+        &self.interface.sizes
     }
 
     /// The same code, with other values for some named sizes. Nothing is compiled.
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
-        let sizes = self.sizes.with(changes)?;
-        Ok(Self { size_values: values(&sizes), sizes, ..self.clone() })
+        let mut changed = self.clone();
+        changed.interface.sizes = self.sizes().with(changes)?;
+        changed.size_values = values(changed.sizes());
+        Ok(changed)
     }
 
     /// What the code takes, gives and calls.

@@ -21,13 +21,19 @@ pub mod generate;
 pub mod gpu;
 mod memory;
 mod os;
+mod pending_file;
+mod profile;
 mod run;
 
-pub use build::{Config, Origin, default_cache_folder, host_cpu, host_supports};
+pub use build::{
+    CacheUsage, Config, Origin, cache_usage, clear_cache, default_cache_folder, host_cpu, host_supports,
+};
 pub use device::{DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Keep, Resident, SharedDevice};
 pub use error::{BuildError, CallError};
 pub use executable::{Executable, Interface};
 pub use memory::{Buffer, Element, Elements, MemoryStats, Shape, View, ViewMut, release_memory};
+pub use pending_file::PendingFile;
+pub use profile::{Choice, Event, KernelProfile, Profile, profile, readable_bytes, readable_time};
 pub use run::{Arg, Foreign, Place, Returned};
 /// The release of wgpu whose types appear in [`gpu`].
 #[cfg(feature = "gpu")]

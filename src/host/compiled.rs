@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::{any, fmt};
 
 use kenaz_imp::Sizes;
-use kenaz_ir::{Program, Span};
+use kenaz_ir::{Program, Span, text};
 use kenaz_runtime::Origin;
 
 use super::foreign::Implementations;
@@ -47,6 +47,23 @@ pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, 
 #[track_caller]
 pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
     Ok(f.trace()?.0)
+}
+
+/// The IR of a closure or a function as text, with its source positions. Saved to a file, it is what
+/// the `kenaz` command works on.
+///
+/// ```
+/// use kenaz::prelude::*;
+///
+/// let text = kenaz::ir_text(|xs: Arr1<f32>| xs.sum())?;
+/// assert!(text.starts_with("kenaz 1 source"));
+/// # Ok::<(), kenaz::Error>(())
+/// ```
+#[track_caller]
+pub fn ir_text<S>(f: impl Trace<S>) -> Result<String, Error> {
+    let mut options = text::PrintOptions::default();
+    options.spans = true;
+    Ok(text::print(&trace(f)?, &options))
 }
 
 /// A closure or a function of up to 12 parameters that can be compiled, with the signature `S`.
@@ -114,6 +131,11 @@ impl<S> Compiled<S> {
         Ok(Self { program: self.program.with_sizes(changes)?, signature: PhantomData })
     }
 
+    /// The same function, with types that are checked when it is called.
+    pub fn program(&self) -> &CompiledProgram {
+        &self.program
+    }
+
     fn run<P, R: Output>(&self, inputs: impl Input<P>) -> Result<R::Host, Error> {
         let mut args = Args::default();
         let mut results = Results::default();
@@ -145,6 +167,12 @@ impl<S> Compiled<S> {
         }
         state.receive(&mut results)
     }
+}
+
+fn values<P>(inputs: impl Input<P>) -> Result<Vec<kenaz_ir::Value>, Error> {
+    let mut args = Args::default();
+    inputs.pass(&mut args)?;
+    args.to_values()
 }
 
 /// Blames the call for an error that no operation of the program caused.
@@ -189,6 +217,12 @@ macro_rules! arities {
             #[track_caller]
             pub fn call(&self, $($arg: impl Input<$param>),*) -> Result<R::Host, Error> {
                 located(self.run::<($($param,)*), R>(($($arg,)*)))
+            }
+
+            /// A copy of some arguments, as [`program`](Self::program) and a [`Tuner`](crate::Tuner) take them.
+            #[track_caller]
+            pub fn sample(&self, $($arg: impl Input<$param>),*) -> Result<Vec<kenaz_ir::Value>, Error> {
+                located(values::<($($param,)*)>(($($arg,)*)))
             }
 
             /// Runs the function and stores its result in `out`, where it is built if it can be.

@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 
+use kenaz_ir::Value;
 use kenaz_runtime::{Arg, Buffer, DeviceArg, Keep, Place, Resident, Returned, Shape, View};
 use smallvec::SmallVec;
 
 use super::plain::{Plain, Sink, Source};
-use crate::Prim;
+use crate::{Error, Prim};
 
 const INLINE: usize = 12;
 
@@ -28,6 +29,15 @@ impl<'a> Args<'a> {
 
     pub(super) fn push_resident(&mut self, array: &'a Resident) {
         self.resident.push((self.len(), array));
+    }
+
+    /// Copies of all of them, in order.
+    pub(super) fn to_values(&self) -> Result<Vec<Value>, Error> {
+        let value = |arg| match arg {
+            DeviceArg::Host(arg) => Ok(arg.to_value()),
+            DeviceArg::Resident(array) => Ok(Value::Array(array.download()?.view().to_value())),
+        };
+        self.for_device().into_iter().map(value).collect()
     }
 
     /// All of them, in order.

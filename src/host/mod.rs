@@ -43,15 +43,17 @@ mod frame;
 mod input;
 mod output;
 mod plain;
+mod prepared;
 mod program;
 mod target;
 mod thresholds;
+mod tuning;
 mod with_ndarray;
 #[cfg(feature = "gpu")]
 mod with_wgpu;
 
 pub use array::Array;
-pub use compiled::{Compiled, Trace, compile, compile_for, trace};
+pub use compiled::{Compiled, Trace, compile, compile_for, ir_text, trace};
 pub use dest::Dest;
 pub use device_array::DeviceArray;
 pub use error::{Error, ErrorKind};
@@ -60,9 +62,11 @@ pub use foreign::{ForeignArg, Lent, foreign};
 pub use input::Input;
 pub use output::Output;
 pub use plain::{Dense, Plain};
+pub use prepared::PreparedCall;
 pub use program::{CompiledProgram, compile_program, last_call_memory};
 pub(crate) use target::Backend;
 pub use target::Target;
+pub use tuning::{Tuned, Tuner, Tuning};
 
 /// What the code of `#[derive(Value)]` names. It is not part of the API.
 #[doc(hidden)]

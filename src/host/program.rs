@@ -47,7 +47,7 @@ thread_local! {
 pub struct CompiledProgram(Arc<Engine>);
 
 enum Engine {
-    Interpreter { program: Program, sizes: Sizes },
+    Interpreter { program: Program, sizes: Sizes, source: Arc<Program> },
     Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Arc<Recipe> },
     Device { executable: DeviceExecutable, in_place: OnceLock<DeviceExecutable>, recipe: Arc<Recipe> },
 }
@@ -95,9 +95,12 @@ impl CompiledProgram {
                 if source.verify()?.stage != Stage::Source {
                     return Err(BuildError::Stage(source.stage).into());
                 }
-                let program =
-                    if options.optimise { kenaz_passes::optimise(source, &options) } else { source };
-                Engine::Interpreter { sizes: thresholds::of(&program), program }
+                let program = if options.optimise {
+                    kenaz_passes::optimise(source.clone(), &options)
+                } else {
+                    source.clone()
+                };
+                Engine::Interpreter { sizes: thresholds::of(&program), program, source: source.into() }
             }
             Backend::Described(_) => {
                 let message = "a GPU that is only described can be inspected, but runs nothing";
@@ -116,7 +119,10 @@ impl CompiledProgram {
                 }
             }
         };
-        let compiled = Self(Arc::new(engine));
+        let mut compiled = Self(Arc::new(engine));
+        if let Some(tuning) = &target.tuning {
+            compiled = compiled.with_tuning(tuning)?;
+        }
         let sizes: Vec<_> = target.sizes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
         if sizes.is_empty() { Ok(compiled) } else { compiled.with_sizes(&sizes) }
     }
@@ -133,9 +139,13 @@ impl CompiledProgram {
     /// The same code, with other values for some of its [`sizes`](Self::sizes).
     pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
         Ok(Self(Arc::new(match &*self.0 {
-            Engine::Interpreter { program, sizes } => {
+            Engine::Interpreter { program, sizes, source } => {
                 let sizes = sizes.with(changes)?;
-                Engine::Interpreter { program: thresholds::set(program.clone(), &sizes), sizes }
+                Engine::Interpreter {
+                    program: thresholds::set(program.clone(), &sizes),
+                    sizes,
+                    source: Arc::clone(source),
+                }
             }
             Engine::Native { executable, recipe, .. } => {
                 let executable = executable.with_sizes(changes)?;
@@ -146,6 +156,33 @@ impl CompiledProgram {
                 Engine::Device { executable, in_place: OnceLock::new(), recipe: Arc::clone(recipe) }
             }
         })))
+    }
+
+    /// The source-stage program that it was compiled from.
+    pub fn source(&self) -> &Program {
+        match &*self.0 {
+            Engine::Interpreter { source, .. } => source,
+            Engine::Native { recipe, .. } | Engine::Device { recipe, .. } => &recipe.source,
+        }
+    }
+
+    pub(super) fn device(&self) -> Option<&SharedDevice> {
+        match &*self.0 {
+            Engine::Device { executable, .. } => Some(executable.device()),
+            Engine::Interpreter { .. } | Engine::Native { .. } => None,
+        }
+    }
+
+    /// What a tuning is for. The number of threads is left out, since no version depends on it.
+    pub(super) fn device_name(&self) -> String {
+        match &*self.0 {
+            Engine::Interpreter { .. } => "interpreter".into(),
+            Engine::Device { executable, .. } => executable.device().name(),
+            Engine::Native { recipe, .. } => {
+                let cpu = &recipe.config.cpu;
+                format!("{} CPU ({:?}, {} bits)", std::env::consts::ARCH, cpu.isa, cpu.vector_bits)
+            }
+        }
     }
 
     /// The values here of those sizes that a variant has too.

@@ -11,7 +11,7 @@ use kenaz_imp::sim::{Counters, Simulator};
 use kenaz_passes::Options;
 use kenaz_runtime::{Config, SharedDevice};
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, Tuning};
 
 /// What [`compile_for`](crate::compile_for) compiles for.
 ///
@@ -32,6 +32,7 @@ pub struct Target {
     pub(crate) backend: Backend,
     pub(super) passes: Options,
     pub(super) sizes: Vec<(String, i64)>,
+    pub(super) tuning: Option<Tuning>,
     threads: Option<usize>,
     compiler: Option<PathBuf>,
     cache: CacheChoice,
@@ -62,6 +63,7 @@ impl Target {
             backend: Backend::Cpu,
             passes: Options::default(),
             sizes: Vec::new(),
+            tuning: None,
             threads: None,
             compiler: None,
             cache: CacheChoice::Default,
@@ -133,8 +135,14 @@ impl Target {
         Self { backend: Backend::Device(device), ..Self::cpu() }
     }
 
-    /// The target that `KENAZ_TARGET` names, by default the CPU.
+    /// The target that `KENAZ_TARGET` names, by default the CPU, with the tuning in the file that
+    /// `KENAZ_TUNING` names, if it is set.
     pub fn from_env() -> Result<Self, Error> {
+        let tuning = variable("KENAZ_TUNING").map(Tuning::load).transpose()?;
+        Ok(Self { tuning, ..Self::named_by_env()? })
+    }
+
+    fn named_by_env() -> Result<Self, Error> {
         let Some(name) = variable("KENAZ_TARGET") else { return Ok(Self::cpu()) };
         match name.to_str() {
             Some("cpu") => Ok(Self::cpu()),
@@ -178,6 +186,12 @@ impl Target {
         self
     }
 
+    /// Takes the named sizes from a tuning, but for those that are [set](Self::size). Compiling
+    /// another program than it is for, or for another device, is an error.
+    pub fn tuning(self, tuning: Tuning) -> Self {
+        Self { tuning: Some(tuning), ..self }
+    }
+
     /// The instructions that the code may use. To run it, this machine must have them.
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa: Some(isa), ..self }
@@ -210,7 +224,7 @@ impl Target {
     }
 
     /// The settings, with the environment's and the machine's filled in.
-    pub(crate) fn config(&self) -> Result<Config, Error> {
+    pub fn config(&self) -> Result<Config, Error> {
         // A variant for `call_in_place` is compiled later, perhaps in another working directory.
         let anchored = |path: PathBuf| path::absolute(&path).unwrap_or(path);
         let mut config = Config::default();

@@ -1,22 +1,20 @@
 //! The named sizes of a program that is interpreted, which are the thresholds in its statements.
 
-use kenaz_imp::{NamedSize, SizeClass, Sizes};
+use kenaz_imp::Sizes;
 use kenaz_ir::{Body, Op, Program};
 
 pub(super) fn of(program: &Program) -> Sizes {
-    let mut declared = Vec::<NamedSize>::new();
-    for stmt in program.functions.iter().flat_map(|function| &function.body.stmts) {
-        stmt.op.any(&mut |op| {
-            if let Op::CmpSizeLe { threshold, .. } = op
-                && declared.iter().all(|known| known.name != threshold.name)
+    let mut thresholds = Vec::<(&str, i64)>::new();
+    for function in &program.functions {
+        function.body.for_each_stmt(&mut |stmt| {
+            if let Op::CmpSizeLe { threshold, .. } = &stmt.op
+                && thresholds.iter().all(|&(name, _)| name != threshold.name)
             {
-                let (name, default) = (threshold.name.clone(), Some(threshold.default));
-                declared.push(NamedSize { name, class: SizeClass::Threshold, default });
+                thresholds.push((&threshold.name, threshold.default));
             }
-            false
         });
     }
-    Sizes::on_cpu(&declared)
+    Sizes::of_thresholds(thresholds)
 }
 
 /// The interpreter compares with a threshold's default, so that is what changes.

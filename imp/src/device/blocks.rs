@@ -32,6 +32,12 @@ pub(super) struct DeviceBlock<B> {
     pub(super) owner: Owner,
 }
 
+impl<B> DeviceBlock<B> {
+    pub(super) fn bytes(&self) -> u64 {
+        self.count as u64 * self.prim.bytes() as u64
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
     Call,
@@ -62,6 +68,10 @@ impl<B> Blocks<B> {
 
     pub(super) fn get(&self, address: Address) -> Option<&DeviceBlock<B>> {
         self.live.get(&address.base)
+    }
+
+    pub(super) fn bytes_of_call(&self) -> u64 {
+        self.live.values().filter(|block| block.owner == Owner::Call).map(DeviceBlock::bytes).sum()
     }
 
     /// The block that holds `count` elements from an address, or what is wrong.

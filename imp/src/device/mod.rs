@@ -11,6 +11,7 @@ mod owned;
 mod queue;
 mod transpose;
 mod value;
+mod watcher;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use self::interpret::Interpreter;
 pub use self::owned::OwnedProgram;
 pub use self::value::DeviceValue;
 pub(crate) use self::value::element_count;
+pub use self::watcher::{Launched, Watcher};
 use crate::{Instr, Kernel, Program, SizeError, Sizes, Slot, Use, for_each_stmt};
 
 /// A program with its kernels `K` compiled for one device, and its constants in that device's
@@ -60,7 +62,7 @@ impl<K, B: Clone> Loaded<K, B> {
     ) -> Result<Self, Error<D::Error>> {
         owned.verdict().map_err(Error::Invalid)?;
         let program = owned.program();
-        let sizes = Sizes::new(&program.sizes, |class| (device.default_size(class), device.max_size(class)));
+        let sizes = Sizes::new(program, |class| (device.default_size(class), device.max_size(class)));
         let sizes = sizes.with(overrides).map_err(|error| Error::Size(error.to_string()))?;
         let mut kernels = FxHashMap::default();
         for kernel in program.kernels() {
@@ -132,6 +134,11 @@ pub trait Host {
     /// Runs an entry of [`Program::foreign`] for host code.
     fn call_foreign(&mut self, position: usize, _args: &[Value]) -> Result<Vec<Value>, ForeignError> {
         Err(format!("foreign function {position} was not supplied").into())
+    }
+
+    /// What profiles the call, if anything does.
+    fn watcher(&mut self) -> Option<&mut dyn Watcher> {
+        None
     }
 }
 

@@ -25,7 +25,7 @@ mod printer;
 
 pub use listing::Listing;
 pub(crate) use names::Names;
-pub use parser::{ParseError, parse, parse_named, parse_value, parse_values};
+pub use parser::{ParseError, parse, parse_named, parse_value, parse_values, parse_verified};
 pub(crate) use printer::outline;
 pub use printer::{PrintOptions, list, print};
 

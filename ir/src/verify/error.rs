@@ -92,14 +92,22 @@ pub(crate) struct Violation {
 
 impl Violation {
     /// The error for a violation in the function at a position, and in `stmt` if there is one.
-    pub(super) fn locate(self, program: &Program, function: usize, stmt: Option<&Stmt>) -> VerifyError {
-        let names = Names::of(program);
+    /// Without `names`, variables have their printed ones.
+    pub(super) fn locate(
+        self,
+        program: &Program,
+        names: Option<&Names>,
+        function: usize,
+        stmt: Option<&Stmt>,
+    ) -> VerifyError {
+        let printed = Names::of(program);
+        let names = names.unwrap_or(&printed);
         VerifyError {
             rule: self.rule,
-            detail: (self.detail)(&names),
+            detail: (self.detail)(names),
             function: program.functions.get(function).map(|function| function.name.clone()),
             span: stmt.map_or(Span::UNKNOWN, |stmt| stmt.span),
-            statement: stmt.map(|stmt| outline(program, &names, stmt)),
+            statement: stmt.map(|stmt| outline(program, names, stmt)),
         }
     }
 }

@@ -37,6 +37,7 @@ use std::ops::Deref;
 pub use error::{Rule, VerifyError};
 pub(crate) use operands::Operands;
 
+use crate::text::Names;
 use crate::{Program, Stage};
 
 /// The greatest number of operations that a statement may lie inside. Everything that walks a
@@ -58,9 +59,14 @@ impl Deref for Verified<'_> {
 impl Program {
     /// Checks the [rules](Rule) of the program's stage, and reports the first that is broken.
     pub fn verify(&self) -> Result<Verified<'_>, VerifyError> {
-        walk::verify(self)?;
+        self.verify_with(None)
+    }
+
+    /// The same, with other names for the variables in an error.
+    pub(crate) fn verify_with(&self, names: Option<&Names>) -> Result<Verified<'_>, VerifyError> {
+        walk::verify(self, names)?;
         if self.stage == Stage::Memory {
-            ownership::verify(self)?;
+            ownership::verify(self, names)?;
         }
         Ok(Verified(self))
     }

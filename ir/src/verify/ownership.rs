@@ -4,9 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::{Verdict, require};
 use super::{Rule, VerifyError};
+use crate::text::Names;
 use crate::{Atom, Body, Op, Part, Program, SegKind, Stmt, VarId};
 
-pub(super) fn verify(program: &Program) -> Result<(), VerifyError> {
+pub(super) fn verify(program: &Program, names: Option<&Names>) -> Result<(), VerifyError> {
     for (position, function) in program.functions.iter().enumerate() {
         let is_entry = position + 1 == program.functions.len();
         let mut ledger = Ledger {
@@ -20,7 +21,8 @@ pub(super) fn verify(program: &Program) -> Result<(), VerifyError> {
             path: Vec::new(),
         };
         let verdict = ledger.body(&function.body).and_then(|()| ledger.all_certain(&function.body.results));
-        verdict.map_err(|violation| violation.locate(program, position, ledger.path.last().copied()))?;
+        verdict
+            .map_err(|violation| violation.locate(program, names, position, ledger.path.last().copied()))?;
     }
     Ok(())
 }

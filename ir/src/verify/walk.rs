@@ -5,13 +5,15 @@ use rustc_hash::FxHashSet;
 use super::error::{Verdict, broken, require, same_count};
 use super::operands::{Kind, Operands};
 use super::{MAX_NESTING, Rule, VerifyError};
+use crate::text::Names;
 use crate::typing::result_types;
 use crate::{Atom, Body, Function, Op, Part, Program, Stage, Stmt, VarId};
 
-pub(super) fn verify(program: &Program) -> Result<(), VerifyError> {
+pub(super) fn verify(program: &Program, names: Option<&Names>) -> Result<(), VerifyError> {
     let states = vec![State::Unbound; program.vars.len()];
     let mut walk = Walk { program, states, in_scope: Vec::new(), position: 0, path: Vec::new() };
-    walk.functions().map_err(|violation| violation.locate(program, walk.position, walk.path.last().copied()))
+    walk.functions()
+        .map_err(|violation| violation.locate(program, names, walk.position, walk.path.last().copied()))
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -28,6 +28,27 @@ pub fn default_cache_folder() -> Option<PathBuf> {
     Some(dirs::cache_dir()?.join("kenaz"))
 }
 
+/// How much a cache holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheUsage {
+    /// The number of built programs.
+    pub programs: usize,
+    /// Their size in all.
+    pub bytes: u64,
+}
+
+/// What the cache in a folder holds. A folder that does not exist holds nothing.
+pub fn cache_usage(folder: &Path) -> io::Result<CacheUsage> {
+    let libraries = Contents::of(folder)?.libraries;
+    Ok(CacheUsage { programs: libraries.len(), bytes: libraries.iter().map(|&(_, bytes, _)| bytes).sum() })
+}
+
+/// Removes the built programs from a folder, and nothing else. Those that are loaded keep running.
+pub fn clear_cache(folder: &Path) -> io::Result<()> {
+    trim(folder, 0)
+}
+
 /// A hash of everything that decides a library's contents, in hexadecimal.
 pub(super) struct Key(String);
 
@@ -81,7 +102,7 @@ impl Cache {
     ) -> Result<PathBuf, BuildError> {
         // Listing a large cache takes a while, so only one key in 256 pays for it.
         if key.0.starts_with("00") {
-            let _ = self.trim(CACHE_BYTES);
+            let _ = trim(&self.folder, CACHE_BYTES);
         }
         let work = private_folder_in(&self.folder)?;
         let (built, library) = (build(work.path())?, self.library(key));
@@ -95,33 +116,54 @@ impl Cache {
     fn library(&self, key: &Key) -> PathBuf {
         self.folder.join(&key.0).with_extension("so")
     }
+}
 
-    /// Removes abandoned builds, and the oldest entries beyond `limit` bytes. It leaves alone what
-    /// we would not have named, and whatever another process removes first.
-    fn trim(&self, limit: u64) -> io::Result<()> {
-        let mut libraries = Vec::new();
-        for entry in fs::read_dir(&self.folder)?.flatten() {
+/// Removes abandoned builds, and the oldest entries beyond `limit` bytes. It leaves alone whatever
+/// another process removes first.
+fn trim(folder: &Path, limit: u64) -> io::Result<()> {
+    let Contents { mut libraries, abandoned } = Contents::of(folder)?;
+    abandoned.iter().for_each(|build| _ = fs::remove_dir_all(build));
+    libraries.sort();
+    let mut total = 0;
+    for (_, bytes, library) in libraries {
+        total += bytes;
+        if total > limit || limit == 0 {
+            let _ = fs::remove_file(library.with_extension("sum"));
+            fs::remove_file(library)
+                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        }
+    }
+    Ok(())
+}
+
+/// What we have put in a folder. Whatever we would not have named is left out.
+#[derive(Default)]
+struct Contents {
+    /// With their ages and sizes.
+    libraries: Vec<(Duration, u64, PathBuf)>,
+    abandoned: Vec<PathBuf>,
+}
+
+impl Contents {
+    fn of(folder: &Path) -> io::Result<Self> {
+        let mut contents = Self::default();
+        let entries = match fs::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(contents),
+            entries => entries?,
+        };
+        for entry in entries.flatten() {
             let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else {
                 continue;
             };
             let age = metadata.modified()?.elapsed().unwrap_or_default();
             let is_key = |stem: &str| stem.len() == 64 && stem.bytes().all(|byte| byte.is_ascii_hexdigit());
             if name.strip_suffix(".so").is_some_and(is_key) {
-                libraries.push((age, metadata.len(), entry.path()));
+                contents.libraries.push((age, metadata.len(), entry.path()));
             } else if name.starts_with(WORK_PREFIX) && age > ABANDONED_AFTER {
-                let _ = fs::remove_dir_all(entry.path());
+                contents.abandoned.push(entry.path());
             }
         }
-        libraries.sort();
-        let mut total = 0;
-        for (_, bytes, library) in libraries {
-            total += bytes;
-            if total > limit {
-                let _ = fs::remove_file(library.with_extension("sum"));
-                let _ = fs::remove_file(library);
-            }
-        }
-        Ok(())
+        Ok(contents)
     }
 }
 
@@ -167,7 +209,7 @@ mod tests {
             backdate(folder.path().join(name), days)?;
         }
 
-        Cache { folder: folder.path().to_owned() }.trim(150)?;
+        trim(folder.path(), 150)?;
 
         let mut left: Vec<_> = fs::read_dir(&folder)?.flatten().map(|entry| entry.file_name()).collect();
         left.sort();

@@ -23,7 +23,7 @@ const OUTPUT_SHOWN: usize = 4000;
 /// A C compiler and the flags that it gets.
 pub(super) struct Compiler {
     /// Absolute, with links unresolved, since a compiler may act on the name that it is run by.
-    path: PathBuf,
+    pub(super) path: PathBuf,
     metadata: fs::Metadata,
     flags: Vec<&'static str>,
 }

@@ -6,6 +6,7 @@ use std::thread;
 
 use kenaz_codegen_cpu::{CpuTarget, Isa};
 
+use super::compiler::Compiler;
 use crate::{BuildError, default_cache_folder, generate};
 
 /// How native code is built and run. The default suits this machine, and reads no `KENAZ_` variable.
@@ -35,6 +36,11 @@ impl Default for Config {
 impl Config {
     /// The limit of [`threads`](Self::threads).
     pub const MAX_THREADS: usize = 1024;
+
+    /// The path of the C compiler that would run.
+    pub fn find_compiler(&self) -> Result<PathBuf, BuildError> {
+        Ok(Compiler::find(self)?.path)
+    }
 
     pub(crate) fn check(&self) -> Result<(), BuildError> {
         if !host_supports(self.cpu.isa) {

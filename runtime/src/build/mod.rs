@@ -11,8 +11,8 @@ use std::sync::Arc;
 use kenaz_codegen_cpu::abi::ENTRY_SYMBOL;
 use libloading::os::unix;
 
-pub use self::cache::default_cache_folder;
 use self::cache::{Cache, Key};
+pub use self::cache::{CacheUsage, cache_usage, clear_cache, default_cache_folder};
 use self::compiler::Compiler;
 pub use self::config::{Config, host_cpu, host_supports};
 use crate::BuildError;

@@ -5,7 +5,7 @@ use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_imp::device::Device;
 use kenaz_imp::sim::Simulator;
 
-use super::DeviceError;
+use super::{DeviceError, Timing};
 
 pub(super) trait Driver:
     Device<Buffer: PartialEq + Send + Sync + 'static, Kernel: Send + Sync + 'static, Error: Into<DeviceError>>
@@ -14,6 +14,20 @@ pub(super) trait Driver:
     const RUNS_WGSL: bool;
 
     fn gpu_target(&self) -> GpuTarget;
+
+    fn name(&self) -> String;
+
+    /// Has the device time the launches from now on, and tells whether it can.
+    fn start_timestamps(&mut self) -> bool {
+        false
+    }
+
+    /// The time of each of those, unless the device failed.
+    fn take_timestamps(&mut self) -> Option<Vec<Timing>> {
+        None
+    }
+
+    fn stop_timestamps(&mut self) {}
 
     /// Gives them to the kernels that are compiled from now on.
     fn supply(&mut self, _foreign: &[WgslFunction]) {}
@@ -27,6 +41,7 @@ pub(super) trait Driver:
     /// its own. An error now would only hide the one that interrupted it.
     fn abandon_call(&mut self) {
         _ = self.wait();
+        self.stop_timestamps();
     }
 }
 
@@ -36,6 +51,10 @@ impl Driver for Simulator {
     fn gpu_target(&self) -> GpuTarget {
         GpuTarget::FULL
     }
+
+    fn name(&self) -> String {
+        "simulator".into()
+    }
 }
 
 #[cfg(feature = "gpu")]
@@ -44,6 +63,23 @@ impl Driver for crate::gpu::GpuDevice {
 
     fn gpu_target(&self) -> GpuTarget {
         self.target()
+    }
+
+    fn name(&self) -> String {
+        let info = self.wgpu().0.adapter_info();
+        format!("{} ({:?})", info.name, info.backend)
+    }
+
+    fn start_timestamps(&mut self) -> bool {
+        self.start_timing()
+    }
+
+    fn take_timestamps(&mut self) -> Option<Vec<Timing>> {
+        self.take_timings().ok()
+    }
+
+    fn stop_timestamps(&mut self) {
+        self.stop_timing();
     }
 
     fn supply(&mut self, foreign: &[WgslFunction]) {

@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
-use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram};
+use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram, Watcher};
 use kenaz_imp::{SizeError, Sizes};
 use kenaz_ir::{Program, Stage, Value, Verified, interpret};
 use kenaz_passes::Options;
 
 use super::array::{self, Resident};
+use super::watch::Watch;
 use super::{DeviceError, Driver, SharedDevice, with_driver};
 use crate::{Arg, CallError, Returned, generate};
 
@@ -103,9 +104,14 @@ impl DeviceExecutable {
         if residents.any(|array| *array.device() != self.device) {
             return Err(DeviceError::WrongDevice);
         }
-        with_driver!(self.device, |driver| self
-            .call_on(driver, args, kept)
-            .inspect_err(|_| driver.abandon_call()))
+        with_driver!(self.device, |driver| {
+            let mut host = CallHost { executable: self, watch: Watch::begin(driver) };
+            let outcome = self.call_on(driver, args, kept, &mut host);
+            if let Some(watch) = host.watch {
+                watch.end(driver, matches!(outcome, Ok(_) | Err(DeviceError::Call(_))));
+            }
+            outcome.inspect_err(|_| driver.abandon_call())
+        })
     }
 
     fn call_on<D: Driver>(
@@ -113,13 +119,13 @@ impl DeviceExecutable {
         driver: &mut D,
         args: &[DeviceArg],
         kept: &[Keep],
+        host: &mut CallHost,
     ) -> Result<Vec<DeviceReturned>, DeviceError> {
         let loaded: &Loaded<D::Kernel, D::Buffer> =
             (&*self.loaded as &dyn Any).downcast_ref().expect("it was loaded onto this device");
         let values = (0..args.len()).map(|position| self.pass(driver, args, position));
         let values: Vec<_> = values.collect::<Result<_, _>>()?;
-        let mut results =
-            loaded.run(driver, &values, &mut Fallbacks(self)).map_err(DeviceError::of_generated)?;
+        let mut results = loaded.run(driver, &values, host).map_err(DeviceError::of_generated)?;
         self.move_into_place(driver, &mut results, args, kept)?;
         let receive = |(position, result)| {
             Ok(match result {
@@ -260,12 +266,19 @@ fn ending_at(program: &Program, name: &str) -> Program {
     program
 }
 
-/// WGSL runs only in kernels, so a call from host code interprets the fallback.
-struct Fallbacks<'e>(&'e DeviceExecutable);
+struct CallHost<'e> {
+    executable: &'e DeviceExecutable,
+    watch: Option<Watch>,
+}
 
-impl Host for Fallbacks<'_> {
+impl Host for CallHost<'_> {
+    fn watcher(&mut self) -> Option<&mut dyn Watcher> {
+        Some(self.watch.as_mut()?)
+    }
+
+    /// WGSL runs only in kernels, so a call from host code interprets the fallback.
     fn call_foreign(&mut self, position: usize, args: &[Value]) -> Result<Vec<Value>, ForeignError> {
-        let fallback = self.0.fallbacks[position].verify().expect("the start of a program verifies");
+        let fallback = self.executable.fallbacks[position].verify().expect("the start of a program verifies");
         interpret::run(fallback, args).map_err(|error| match error {
             interpret::Error::Failed(failure) => failure.into(),
             bug => panic!("host code called a foreign function wrongly: {bug}"),

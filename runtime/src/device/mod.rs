@@ -4,6 +4,7 @@ mod array;
 mod driver;
 mod error;
 mod executable;
+mod watch;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,6 +16,7 @@ pub use self::array::Resident;
 use self::driver::Driver;
 pub use self::error::DeviceError;
 pub use self::executable::{DeviceArg, DeviceExecutable, DeviceReturned, Keep};
+pub(crate) use self::watch::Timing;
 #[cfg(feature = "gpu")]
 use crate::gpu::GpuDevice;
 
@@ -60,6 +62,11 @@ impl SharedDevice {
     /// The features and limits that programs are compiled for.
     pub fn target(&self) -> GpuTarget {
         with_driver!(self, |driver| driver.gpu_target())
+    }
+
+    /// The kind of device, without what a driver's update would change.
+    pub fn name(&self) -> String {
+        with_driver!(self, |driver| driver.name())
     }
 
     /// The simulator, if that is what this is. Calls on it wait until the guard is dropped.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use wgpu::BufferUsages;
 
+use super::timestamps::Stamps;
 use super::{Context, GpuError};
 
 /// Enough to spread the cost of a submission, and few enough that the device starts early.
@@ -22,6 +23,7 @@ pub(super) enum Command {
         pipeline: wgpu::ComputePipeline,
         bindings: wgpu::BindGroup,
         groups: [u32; 3],
+        stamps: Option<Stamps>,
     },
     /// Between two distinct buffers.
     Copy {
@@ -115,21 +117,29 @@ impl Batch {
     }
 }
 
-/// A run of dispatches shares one pass, in which wgpu puts the barriers between them.
+/// A run of dispatches shares one pass, in which wgpu puts the barriers between them. One that is
+/// timed has a pass to itself.
 fn encode(device: &wgpu::Device, commands: &[Command]) -> wgpu::CommandBuffer {
     let mut encoder = device.create_command_encoder(&Default::default());
     let mut commands = commands.iter().peekable();
     while let Some(command) = commands.peek() {
         match command {
-            Command::Dispatch { .. } => {
-                let mut pass = encoder.begin_compute_pass(&Default::default());
-                while let Some(&&Command::Dispatch { ref pipeline, ref bindings, groups: [x, y, z] }) =
-                    commands.peek()
+            Command::Dispatch { stamps, .. } => {
+                let mut pass =
+                    encoder.begin_compute_pass(&stamps.as_ref().map(Stamps::pass).unwrap_or_default());
+                while let Some(&&Command::Dispatch {
+                    ref pipeline, ref bindings, groups: [x, y, z], ..
+                }) = commands.peek()
                 {
                     pass.set_pipeline(pipeline);
                     pass.set_bind_group(0, bindings, &[]);
                     pass.dispatch_workgroups(x, y, z);
                     commands.next();
+                    if stamps.is_some()
+                        || matches!(commands.peek(), Some(Command::Dispatch { stamps: Some(_), .. }))
+                    {
+                        break;
+                    }
                 }
                 continue;
             }

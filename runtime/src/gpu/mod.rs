@@ -10,6 +10,7 @@ mod open;
 mod pipeline;
 mod pool;
 mod probe;
+mod timestamps;
 mod transfer;
 
 use std::num::NonZeroU64;
@@ -29,6 +30,7 @@ pub use self::open::GpuOptions;
 pub use self::pipeline::GpuKernel;
 pub use self::pool::GpuBuffer;
 use self::pool::Pool;
+use self::timestamps::Timestamps;
 use self::transfer::{ByteCopier, Readback};
 
 /// One wgpu device and its queue.
@@ -49,6 +51,7 @@ pub struct GpuDevice {
     foreign: Vec<WgslFunction>,
     shader_observer: Option<ShaderObserver>,
     counters: GpuCounters,
+    timestamps: Option<Timestamps>,
 }
 
 /// Takes the WGSL of a pipeline and the values of its overrides.
@@ -98,6 +101,7 @@ impl GpuDevice {
             foreign: Vec::new(),
             shader_observer: None,
             counters: GpuCounters::default(),
+            timestamps: None,
             context,
         })
     }
@@ -316,6 +320,7 @@ impl Device for GpuDevice {
             self.counters.pipelines += 1;
             self.shader_observer.inspect(|observe| observe(&shader.source(&plan.layout), &plan.overrides));
         })?;
+        let stamps = self.next_stamps(shader.name())?;
         let bound = self.bind(&plan.storage, launch.args)?;
         let uniform = self.batch.stage(&self.context, &plan.uniform)?;
 
@@ -333,7 +338,7 @@ impl Device for GpuDevice {
         if shader.allocates() {
             self.batch.push(Command::Clear(self.status.clone(), status::ARENA_COUNTER));
         }
-        let dispatch = Command::Dispatch { pipeline, bindings, groups: plan.groups };
+        let dispatch = Command::Dispatch { pipeline, bindings, groups: plan.groups, stamps };
         bound
             .before
             .into_iter()

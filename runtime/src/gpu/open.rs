@@ -48,21 +48,33 @@ impl GpuDevice {
         Self::new(Context::borrowing(device, queue), &GpuOptions::default())
     }
 
-    /// The optional features that kernels use where a device has them.
-    pub fn wanted_features() -> Features {
-        Features::SHADER_F64 | Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS
+    /// A description of each adapter here, which [`GpuOptions::adapter`] takes.
+    pub fn adapters() -> Vec<String> {
+        all_adapters().iter().map(|adapter| describe(&adapter.get_info())).collect()
     }
+
+    /// The optional features that kernels and profiles use where a device has them.
+    pub fn wanted_features() -> Features {
+        Features::SHADER_F64
+            | Features::SHADER_INT64
+            | Features::SHADER_INT64_ATOMIC_ALL_OPS
+            | Features::TIMESTAMP_QUERY
+    }
+}
+
+fn all_adapters() -> Vec<wgpu::Adapter> {
+    // With no back end for the platform, making an instance panics.
+    if wgpu::Instance::enabled_backend_features().is_empty() {
+        return Vec::new();
+    }
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    block_on(instance.enumerate_adapters(wgpu::Backends::all()))
 }
 
 /// Those of the best kind that match, so that a faulty driver gives way to another for the same kind
 /// of device, but never silently to a software one.
 fn best_adapters(name: Option<&str>) -> Result<Vec<wgpu::Adapter>, GpuError> {
-    // With no back end for the platform, making an instance panics.
-    if wgpu::Instance::enabled_backend_features().is_empty() {
-        return Err(GpuError::NoAdapter);
-    }
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+    let mut adapters = all_adapters();
     if let Some(wanted) = name.filter(|_| !adapters.is_empty()) {
         let found = adapters.iter().map(|adapter| describe(&adapter.get_info())).collect();
         adapters

@@ -27,7 +27,7 @@ pub(super) fn run(context: &Context) -> Result<Findings, GpuError> {
             layout: &pipeline.get_bind_group_layout(0),
             entries: &[wgpu::BindGroupEntry { binding: 0, resource: data.as_entire_binding() }],
         });
-        Command::Dispatch { pipeline, bindings, groups: [1; 3] }
+        Command::Dispatch { pipeline, bindings, groups: [1; 3], stamps: None }
     })?;
     let mut batch = Batch::new(context)?;
     batch.push(dispatch);

@@ -1,6 +1,7 @@
 //! The blocks that a running call holds. Dropping the account frees them, so a failed call leaks
 //! nothing.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -65,6 +66,13 @@ impl Ledgers {
     pub(crate) fn remove(&self, worker: usize, address: *const u8) -> Option<Block> {
         let own = self.of(worker).remove(address);
         own.or_else(|| self.all().find_map(|mut ledger| ledger.remove(address)))
+    }
+
+    /// The addresses of the block, among those of host code, that holds one.
+    pub(crate) fn block_around(&self, address: usize) -> Option<Range<usize>> {
+        let range =
+            |(block, bytes): &(Block, usize)| block.start().addr().get()..block.start().addr().get() + bytes;
+        lock(&self.caller).blocks.iter().map(range).find(|range| range.contains(&address))
     }
 
     /// The account of a call whose workers have all finished, so that it needs no lock.

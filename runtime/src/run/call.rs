@@ -9,7 +9,10 @@ use kenaz_ir::{Failure, Value};
 
 use super::arg::{Peek, Words, take_words, unflatten};
 use super::context::{Call, Context, Stop};
+use super::place::Claim;
+use super::watch::Watch;
 use crate::memory::{Closed, Parts};
+use crate::profile::Recording;
 use crate::{Arg, Buffer, CallError, Executable, Interface, MemoryStats, Place, Returned};
 
 impl Executable {
@@ -34,8 +37,15 @@ impl Executable {
 
         let mut call = Call::new(self);
         let places = RefCell::new(places);
-        let claim = |result: usize, claim| places.borrow_mut().get_mut(result)?.claim(claim);
-        let context = Context::of_caller(&call, &claim);
+        let watch = Recording::begin().map(|recording| RefCell::new(Watch::new(recording, args)));
+        let claim = |result: usize, claim: Claim| {
+            let start = places.borrow_mut().get_mut(result)?.claim(claim)?;
+            watch
+                .iter()
+                .for_each(|watch| watch.borrow_mut().lend(start.as_ptr(), claim.count * claim.element_bytes));
+            Some(start)
+        };
+        let context = Context::of_caller(&call, &claim, watch.as_ref());
         // SAFETY: the code is memory-safe on arguments that fit its interface, as whoever made the
         // executable promised, and these were checked. Those it may overwrite are not lent. All
         // stay borrowed until it returns, and there is room for the results.
@@ -60,7 +70,9 @@ impl Executable {
                 Peek::Array(array) => receive(Returned::Array(owners.hand_over(array)?)),
             }
         }
-        Ok(owners.blocks.stats())
+        let stats = owners.blocks.stats();
+        watch.iter().for_each(|watch| watch.borrow_mut().recording.held(stats.peak_bytes as u64));
+        Ok(stats)
     }
 
     /// Runs the program on copies of values of the IR.

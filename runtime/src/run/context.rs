@@ -4,6 +4,7 @@
 #![expect(unsafe_code, reason = "generated code calls these functions with raw pointers")]
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::ffi::{c_int, c_uint, c_void};
 use std::io::{self, Write};
 use std::ptr::NonNull;
@@ -17,6 +18,7 @@ use super::arg::{Peek, read_words, unflatten};
 use super::foreign;
 use super::launch::{self, Team};
 use super::place::Claim;
+use super::watch::Watch;
 use crate::memory::{Block, Ledgers, byte_size, out_of_memory};
 use crate::{CallError, Executable};
 
@@ -75,19 +77,25 @@ pub(crate) struct Context<'a> {
     /// The other workers of the parallel launch that this thread is in.
     pub(super) team: Option<&'a Team<'a>>,
     claim_place: ClaimPlace<'a>,
+    /// The profile of the call, if it has one and this is the caller's thread.
+    pub(super) watch: Option<&'a RefCell<Watch>>,
 }
 
 impl<'a> Context<'a> {
     /// For host code, and for the kernels that run on its thread alone.
-    pub(super) fn of_caller(call: &'a Call, claim_place: ClaimPlace<'a>) -> Self {
+    pub(super) fn of_caller(
+        call: &'a Call,
+        claim_place: ClaimPlace<'a>,
+        watch: Option<&'a RefCell<Watch>>,
+    ) -> Self {
         let workers = call.executable.workers().count() as i64;
         let sizes = call.executable.size_values().as_ptr();
-        Self { runtime: &RUNTIME, workers, worker: 0, sizes, call, team: None, claim_place }
+        Self { runtime: &RUNTIME, workers, worker: 0, sizes, call, team: None, claim_place, watch }
     }
 
     /// For one worker of a parallel launch.
     pub(super) fn of_worker(call: &'a Call, team: &'a Team, worker: usize) -> Self {
-        Self { worker: worker as i64, team: Some(team), ..Self::of_caller(call, &|_, _| None) }
+        Self { worker: worker as i64, team: Some(team), ..Self::of_caller(call, &|_, _| None, None) }
     }
 
     /// Makes a block the call's own, and gives its address.
@@ -185,7 +193,10 @@ extern "C" fn free(context: &Context, block: *const u8) {
     }
 }
 
-extern "C" fn reaches(context: &Context, size: c_uint, value: i64, _id: c_uint) -> c_int {
+extern "C" fn reaches(context: &Context, size: c_uint, value: i64, id: c_uint) -> c_int {
+    if let Some(watch) = context.watch {
+        watch.borrow_mut().compared(context.call, id, size as usize, value);
+    }
     (context.call.executable.size_values()[size as usize] <= value).into()
 }
 

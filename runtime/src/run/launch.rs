@@ -9,6 +9,7 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::time::Instant;
 
 use super::context::{Call, Context, KernelFn, SUCCESS, Status};
 use super::workers::Backoff;
@@ -44,11 +45,31 @@ pub(super) unsafe extern "C" fn launch(
     uses: *const c_void,
     threads: i64,
     parallel: c_int,
-    _id: c_uint,
+    id: c_uint,
+) -> Status {
+    let watch = context.watch.filter(|_| threads > 0).map(|watch| (watch, Instant::now()));
+    // SAFETY: the caller's promise.
+    let status = unsafe { run_threads(context, kernel, uses, threads, parallel != 0) };
+    if let Some((watch, start)) = watch {
+        // SAFETY: generated code passes a kernel's own id.
+        unsafe { watch.borrow_mut().launched(context.call, id, uses, start) };
+    }
+    status
+}
+
+/// # Safety
+/// As for [`launch`].
+#[inline(always)]
+unsafe fn run_threads(
+    context: &Context,
+    kernel: KernelFn,
+    uses: *const c_void,
+    threads: i64,
+    parallel: bool,
 ) -> Status {
     let call = context.call;
     let workers = call.executable.workers();
-    if parallel == 0 || threads <= 1 || workers.count() == 1 {
+    if !parallel || threads <= 1 || workers.count() == 1 {
         // SAFETY: the caller's promise.
         let mut statuses = (0..threads).map(|thread| unsafe { kernel(context, uses, thread) });
         return statuses.find(|&status| status != SUCCESS).unwrap_or(SUCCESS);

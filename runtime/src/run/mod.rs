@@ -6,6 +6,7 @@ mod context;
 mod foreign;
 mod launch;
 mod place;
+mod watch;
 mod workers;
 
 pub(crate) use arg::word_count;
@@ -13,4 +14,5 @@ pub use arg::{Arg, Returned};
 pub(crate) use context::EntryFn;
 pub use foreign::Foreign;
 pub use place::Place;
+pub(crate) use watch::Probes;
 pub(crate) use workers::Workers;

@@ -1,10 +1,13 @@
 //! Host code's launches.
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
 use super::{Interpreter, Outcome, Word, undefined};
-use crate::device::{Arg, Device, Error, Grid};
+use crate::device::{Arg, Device, Error, Grid, Launched, LoadedKernel};
 use crate::{Expr, Kernel, SizeClass, Use};
 
-impl<D: Device> Interpreter<'_, D> {
+impl<'r, D: Device> Interpreter<'r, D> {
     pub(super) fn launch_map(&mut self, kernel: &Kernel, threads: Expr) -> Outcome<(), D> {
         match self.int(threads)? {
             ..=0 => Ok(()),
@@ -43,7 +46,20 @@ impl<D: Device> Interpreter<'_, D> {
     }
 
     fn launch(&mut self, kernel: &Kernel, grid: Grid, local: &[u64]) -> Outcome<(), D> {
-        let kernel = &self.loaded.kernels[kernel.name];
+        let loaded = &self.loaded.kernels[kernel.name];
+        let Some(waits) = self.queue.host.watcher().map(|watcher| watcher.waits_for_launches()) else {
+            return self.enqueue(loaded, grid, local);
+        };
+        let wait = |this: &mut Self| if waits { this.queue.finish() } else { Ok(()) };
+        wait(self)?;
+        let (bytes, start) = (self.bytes_given(&loaded.uses), Instant::now());
+        let outcome = self.enqueue(loaded, grid, local).and_then(|()| wait(self));
+        let launched = Launched { span: self.span, start, bytes };
+        self.queue.host.watcher().expect("the host has a watcher").launched(kernel.name, launched);
+        outcome
+    }
+
+    fn enqueue(&mut self, kernel: &'r LoadedKernel<D::Kernel>, grid: Grid, local: &[u64]) -> Outcome<(), D> {
         let word = |&used| match used {
             Use::Scalar(var) | Use::Memory(var) => self.vars[var.id as usize],
             Use::Data(position, _) => Word::Address(self.constants[position]),
@@ -58,5 +74,15 @@ impl<D: Device> Interpreter<'_, D> {
         });
         let args: Vec<_> = args.collect();
         self.queue.launch(kernel, grid, &args, local)
+    }
+
+    /// The sizes of the distinct blocks among some uses, apart from constants.
+    fn bytes_given(&self, uses: &[Use]) -> u64 {
+        let blocks = uses.iter().filter_map(|&used| {
+            let Use::Memory(var) = used else { return None };
+            let address = self.get(var).address();
+            Some((address.base, self.blocks.get(address)?.bytes()))
+        });
+        blocks.collect::<BTreeMap<_, _>>().values().sum()
     }
 }

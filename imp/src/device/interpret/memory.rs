@@ -22,7 +22,11 @@ impl<D: Device> Interpreter<'_, D> {
             }
             outcome => outcome?,
         };
-        Ok(self.blocks.insert(DeviceBlock { buffer, prim, count, owner: Owner::Call }))
+        let address = self.blocks.insert(DeviceBlock { buffer, prim, count, owner: Owner::Call });
+        if let Some(watcher) = self.queue.host.watcher() {
+            watcher.holds(self.blocks.bytes_of_call());
+        }
+        Ok(address)
     }
 
     pub(super) fn free(&mut self, address: Address) -> Outcome<(), D> {

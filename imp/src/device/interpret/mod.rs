@@ -230,8 +230,11 @@ impl<'r, D: Device> Interpreter<'r, D> {
             Instr::Launch { kernel, threads, parallel: _ } => self.launch_map(kernel, threads)?,
             Instr::Device(&DeviceOp::Dispatch { kernel, groups }) => self.dispatch(kernel, groups)?,
             Instr::Device(&DeviceOp::CmpSizeLe { result, size, value }) => {
-                let holds = self.loaded.sizes[size.0].value <= self.int(value)?;
-                self.set(result, Word::Scalar(holds.into()));
+                let (threshold, value) = (&self.loaded.sizes[size.0], self.int(value)?);
+                if let Some(watcher) = self.queue.host.watcher() {
+                    watcher.compared(threshold, value, self.span);
+                }
+                self.set(result, Word::Scalar((threshold.value <= value).into()));
             }
             Instr::Device(&DeviceOp::AllowReads { memory, count }) => {
                 let (address, count) = (self.word(memory)?.address(), self.int(count)?);

@@ -8,6 +8,8 @@ mod ops;
 mod tokens;
 mod values;
 
+use std::mem;
+
 use rustc_hash::FxHashMap;
 
 use self::binders::{Pattern, Scope};
@@ -29,15 +31,25 @@ pub fn parse(text: &str) -> Result<Program, ParseError> {
 
 /// [`parse`], with the name of the file that the text came from.
 pub fn parse_named(file: &str, text: &str) -> Result<Program, ParseError> {
-    let parser = Parser {
-        tokens: Tokens::new(text),
-        scope: Scope::default(),
-        functions: Vec::new(),
-        function_ids: FxHashMap::default(),
-        file: Span::new(file, 0, 0).file,
-        depth: 0,
-    };
-    parser.program()
+    Parser::new(file, text).program()
+}
+
+/// [`parse_named`] for a program that must also verify. A broken rule is an error at the statement
+/// in the text, whatever position that is given, and in the text's own names.
+pub fn parse_verified(file: &str, text: &str) -> Result<Program, ParseError> {
+    let program = parse_named(file, text)?;
+    if program.verify().is_ok() {
+        return Ok(program);
+    }
+    let mut parser = Parser { keeps_written_spans: false, ..Parser::new(file, text) };
+    let program = parser.program()?;
+    let error = program.verify_with(Some(&parser.scope.names)).expect_err("spans break no rule");
+    let message = format!("{} (rule `{}`)", error.detail, error.rule);
+    if error.span != Span::UNKNOWN {
+        return Err(ParseError { line: error.span.line, column: error.span.column, message });
+    }
+    let function = error.function.and_then(|name| parser.function_ids.get(&name));
+    Err(parser.function_starts[function.map_or(0, |id| id.0)].error(message))
 }
 
 /// Reads a scalar, or an array such as `[[1, 2], [3, 4]]` or `empty[0][3]`. The sizes inside an
@@ -84,18 +96,37 @@ struct Parser<'t> {
     scope: Scope<'t>,
     functions: Vec<Function>,
     function_ids: FxHashMap<String, FunctionId>,
+    function_starts: Vec<Token<'t>>,
     file: &'static str,
+    keeps_written_spans: bool,
     /// The number of bodies that are open.
     depth: usize,
 }
 
 impl<'t> Parser<'t> {
-    fn program(mut self) -> Parsed<Program> {
+    fn new(file: &str, text: &'t str) -> Self {
+        Self {
+            tokens: Tokens::new(text),
+            scope: Scope::default(),
+            functions: Vec::new(),
+            function_ids: FxHashMap::default(),
+            function_starts: Vec::new(),
+            file: Span::new(file, 0, 0).file,
+            keeps_written_spans: true,
+            depth: 0,
+        }
+    }
+
+    fn program(&mut self) -> Parsed<Program> {
         let stage = self.header()?;
         while self.functions.is_empty() || self.tokens.peek().class != Class::End {
             self.function()?;
         }
-        Ok(Program { stage, vars: self.scope.vars, functions: self.functions })
+        Ok(Program {
+            stage,
+            vars: mem::take(&mut self.scope.vars),
+            functions: mem::take(&mut self.functions),
+        })
     }
 
     fn header(&mut self) -> Parsed<Stage> {
@@ -109,6 +140,7 @@ impl<'t> Parser<'t> {
     }
 
     fn function(&mut self) -> Parsed<()> {
+        self.function_starts.push(self.tokens.peek());
         let linkages = [Linkage::Inline, Linkage::Host, Linkage::Foreign];
         let linkage = linkages.into_iter().find(|&linkage| self.tokens.eat(linkage_word(linkage)));
         self.tokens.expect("fn")?;
@@ -202,9 +234,12 @@ impl<'t> Parser<'t> {
     }
 
     fn span(&mut self, start: Token) -> Parsed<Span> {
-        if !self.tokens.eat("@") {
-            return Ok(Span { file: self.file, line: start.line, column: start.column });
-        }
+        let written = if self.tokens.eat("@") { Some(self.written_span()?) } else { None };
+        let own = Span { file: self.file, line: start.line, column: start.column };
+        Ok(written.filter(|_| self.keeps_written_spans).unwrap_or(own))
+    }
+
+    fn written_span(&mut self) -> Parsed<Span> {
         if self.tokens.eat("unknown") {
             return Ok(Span::UNKNOWN);
         }
