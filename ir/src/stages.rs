@@ -151,6 +151,12 @@ impl<'p> Pipeline<'p> {
         pipeline.stages.iter().any(|stage| !stage.windows.is_empty()).then_some((pipeline, covered))
     }
 
+    /// The pipeline of one stage.
+    pub fn alone(vars: &Vars, stmt: &'p Stmt) -> Option<Self> {
+        let mut growth = Growth::new(vars, &stage_map(stmt)?.space, &[]);
+        growth.add_stage(stmt).ok().map(|()| growth.finish())
+    }
+
     /// The pipeline that the step of a counted loop is. Its `before` are then light, and give the
     /// stages and the next state only scalars.
     pub fn of_step(vars: &Vars, step: &'p Body) -> Result<Self, NotStages> {

@@ -33,6 +33,8 @@ enum Layout {
     Flattened(Flattened),
     /// Each column has several. See Note [Merged axes].
     Merged,
+    /// They are the columns of several rows side by side, so nothing is taken out of the body.
+    Band,
 }
 
 /// A body that divides its one index into a row and a column, as a flattened matrix does.
@@ -67,6 +69,10 @@ impl<'o> Stencil<'o> {
         Self::new(vars, op, || Layout::Merged)
     }
 
+    pub(super) fn for_bands(vars: &Vars, op: &'o SegOp) -> Option<Self> {
+        Self::new(vars, op, || Layout::Band)
+    }
+
     fn new(vars: &Vars, op: &'o SegOp, layout: impl FnOnce() -> Layout) -> Option<Self> {
         let mut steps = |op: &Op| matches!(op, Op::Scalar(ScalarOp::Stencil(_), _));
         if !op.body.stmts.iter().any(|stmt| stmt.op.any(&mut steps)) {
@@ -74,11 +80,12 @@ impl<'o> Stencil<'o> {
         }
         let (layout, params) = (layout(), &op.body.params[..]);
         let mut origins = match layout {
-            Layout::Plain => params.iter().rev().copied().collect(),
+            Layout::Plain | Layout::Band => params.iter().rev().copied().collect(),
             Layout::Flattened(Flattened { row, column, .. }) => [&[column], row.as_slice()].concat(),
             Layout::Merged => params.iter().rev().skip(1).copied().collect(),
         };
-        let per_row = per_row(vars, op, &origins[1..]);
+        let per_row =
+            if matches!(layout, Layout::Band) { Vec::new() } else { per_row(vars, op, &origins[1..]) };
         origins.extend(per_row.iter().map(|stmt| stmt.results[0]).filter(|&var| vars.prim(var) == Prim::I64));
 
         let mut boundaries = Footprint::along(vars, &op.body, &origins).boundaries;
@@ -132,6 +139,12 @@ impl<'o> Stencil<'o> {
                 cx.omitting(&given, || one_row(origin, Range::new(b, b.max(range.start, origin), end)));
             });
         });
+    }
+
+    /// Whether only the column meets a boundary in one row of a band.
+    pub(super) fn is_clear_at<'a>(&self, cx: &Lowering<'a, '_>, row: Expr<'a>) -> Expr<'a> {
+        cx.define(&self.op.body.params[..1], [row.into()]);
+        self.is_clear(cx)
     }
 
     fn is_clear<'a>(&self, cx: &Lowering<'a, '_>) -> Expr<'a> {

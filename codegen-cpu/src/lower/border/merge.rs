@@ -12,7 +12,7 @@ use kenaz_ir::{Access, Atom, Coordinate, Footprint, Op, ScalarOp, SegOp, VarId, 
 use rustc_hash::FxHashSet;
 
 /// Whether a map is as Note [Merged axes] describes.
-pub(super) fn can_merge(vars: &Vars, op: &SegOp) -> bool {
+pub(in crate::lower) fn can_merge(vars: &Vars, op: &SegOp) -> bool {
     let (&[.., column, channel], Some(channels)) = (&op.body.params[..], op.space.last()) else {
         return false;
     };

@@ -12,6 +12,7 @@
 //! A map's single registers overlap in place of a mask. Steps along the other axes are taken once for
 //! each row. A row in which some other boundary matters runs in single registers throughout.
 
+mod band;
 mod interior;
 mod merge;
 
@@ -19,7 +20,9 @@ use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_ir::Monoid;
 
+pub(super) use self::band::{band_rows, shares_rows};
 use self::interior::{Row, Stencil};
+pub(super) use self::merge::can_merge;
 use super::fold::Elements;
 use super::nest::{Nest, Range, scalars};
 use super::plan::Lanes;

@@ -5,19 +5,25 @@
 //! several steps slide together in the same way, each one *level* of rings behind the one before.
 //! The number of levels is a run-time value, so the code of a step exists once.
 
+mod rings;
 mod slide;
 mod tiles;
 
-use kenaz_imp::lower::{Array, Lowering, Operand, operands};
+use kenaz_imp::lower::{Lowering, Operand, operands};
 use kenaz_imp::{Expr, Var};
 use kenaz_ir::remark::{self, Outcome, Remark};
-use kenaz_ir::stages::Pipeline;
+use kenaz_ir::stages::{Pipeline, stage_map};
 use kenaz_ir::{Atom, Body, Op, Schedule, SegKind, Stmt, VarId};
 use rustc_hash::FxHashSet;
 
-use self::slide::{Pass, Slide};
+use self::slide::Pass;
 use self::tiles::{MOST_LEVELS, Tiles};
+use super::border::{can_merge, shares_rows};
+use super::nest::Nest;
 use super::{Cpu, Level};
+
+/// The elements, over all stages and steps of a pass, that repay waking other cores.
+const PARALLEL_ELEMENTS: i64 = 1 << 16;
 
 impl Cpu {
     /// Emits the pipeline or the loop of pipelines that `stmts` start with, and gives the number of
@@ -32,23 +38,29 @@ impl Cpu {
                 is_local(stmt) && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
             })?;
             let pipeline = Pipeline::of_step(vars, step).ok().filter(Tiles::can_cut)?;
+            explain(cx, &pipeline);
             let last = self.steps(cx, &pipeline, *count, init, step, &stmts[0].results);
             cx.define(&stmts[0].results, last);
             return Some(1);
         }
+        // A stencil on its own gains from tiles too, unless its rows can be swept as one.
+        let alone = || {
+            let map = stage_map(stmts[0]).filter(|_| self.level.get() == Level::Host)?;
+            let gains = shares_rows(vars, map) && (map.space.len() > 2 || !can_merge(vars, map));
+            gains.then(|| Some((Pipeline::alone(vars, stmts[0])?, 1)))?
+        };
         let (pipeline, covered) =
-            Pipeline::starting(vars, stmts).filter(|(found, _)| Tiles::can_cut(found))?;
+            Pipeline::starting(vars, stmts).filter(|(found, _)| Tiles::can_cut(found)).or_else(alone)?;
         cx.statements(pipeline.before.iter().copied());
         cx.b.set_span(pipeline.stages[pipeline.stages.len() - 1].stmt.span);
         let outputs: Vec<_> = pipeline.stored.iter().map(|&array| cx.allocate_result(array)).collect();
-        let pass = Pass { levels: 1.into(), state: Vec::new(), scalars: Vec::new(), outputs: &outputs };
-        Slide::new(self, &Tiles::new(self, cx, &pipeline, None), &pass).emit();
+        let stages = pipeline.stages.iter().map(|stage| Nest::new(self, cx, stage.map, &[]).parallel());
+        let parallel = stages.reduce(|a, other| cx.b.or(a, other)).expect("a pipeline has a stage");
+        let pass = Pass { levels: 1.into(), state: &[], scalars: &[], outputs: &outputs, parallel };
+        pass.emit(self, &Tiles::new(self, cx, &pipeline, None));
         cx.define(&pipeline.stored, operands(&outputs));
         cx.statements(pipeline.after.iter().copied());
-        remark::emit(|| {
-            let what = format!("{} maps slide down strips of rows together", pipeline.stages.len());
-            Remark::new(cx.b.span(), Outcome::Tiled, what)
-        });
+        explain(cx, &pipeline);
         Some(covered)
     }
 
@@ -76,11 +88,13 @@ impl Cpu {
             for (part, &result) in next.iter_mut().zip(results) {
                 let Operand::Array(array) = *part else { continue };
                 arrays.push(array);
-                *part = (*outputs.push_mut(cx.allocate_state(result, array.shape, is_last))).into();
+                *part = (*outputs.push_mut(cx.allocate_state(result, tiles.space, is_last))).into();
             }
-            Slide::new(self, &tiles, &Pass { levels, state: arrays.clone(), scalars, outputs: &outputs })
-                .emit();
-            arrays.into_iter().for_each(|array: Array| cx.release(array));
+            let each = b.mul(levels, pipeline.stages.len() as i64);
+            let parallel = b.le(b.div(PARALLEL_ELEMENTS, each), b.product(tiles.space));
+            Pass { levels, state: &arrays, scalars: &scalars, outputs: &outputs, parallel }
+                .emit(self, &tiles);
+            arrays.into_iter().for_each(|array| cx.release(array.reshaped(b, tiles.space)));
             next
         })
     }
@@ -123,6 +137,18 @@ fn scalar_steps<'a>(
         }
     });
     (tables, current())
+}
+
+fn explain(cx: &Lowering, pipeline: &Pipeline) {
+    remark::emit(|| {
+        let what = match (&pipeline.state[..], &pipeline.stages[..]) {
+            ([], [_]) => "this stencil runs in tiles, several rows at once",
+            ([], _) => "this map and the stages before it slide down tiles together",
+            _ => "several steps of this loop run on a tile while it is in the cache",
+        };
+        let remark = Remark::new(cx.b.span(), Outcome::Tiled, what);
+        pipeline.stages.iter().fold(remark, |remark, stage| remark.see("a stage", stage.stmt.span))
+    });
 }
 
 fn is_local(stmt: &Stmt) -> bool {

@@ -1,349 +1,292 @@
 //! One pass of a pipeline over memory.
 //!
-//! A *front* moves down a strip. At each position every stage of every level computes one row, as far
-//! ahead of the front as its halo reaches. Rows are numbered without end: one outside the array is
-//! skipped, or if a read wraps it is the row at the other end.
+//! A *front* moves down a strip, a batch of rows at a time. At each position every stage of every level
+//! computes one batch, as far ahead of the front as its halo reaches. Rows are numbered without end: one
+//! outside the array is skipped, or if a read wraps it is the row at the other end.
 
 use kenaz_imp::lower::{Array, Range, Ring, Segmented};
 use kenaz_imp::{Builder, Expr, Instr, Query, Var};
 use kenaz_ir::stages::{PipelineStage, Reach};
 use kenaz_ir::{Scalar, VarId};
 
+use super::rings::{Corner, Rings};
 use super::tiles::Tiles;
 use crate::lower::nest::Nest;
 use crate::lower::sweep::LINE_BYTES;
 use crate::lower::{Cpu, Level};
-
-/// The elements, over all stages and levels, that repay waking other cores.
-const PARALLEL_ELEMENTS: i64 = 1 << 16;
 
 /// What changes from one pass to the next.
 pub(super) struct Pass<'s, 'a> {
     /// The number of steps, which is positive.
     pub(super) levels: Expr<'a>,
     /// What the first level reads, for each array of the pipeline's state.
-    pub(super) state: Vec<Array<'a>>,
+    pub(super) state: &'s [Array<'a>],
     /// The scalars that differ between levels, each with the table of its values.
-    pub(super) scalars: Vec<(VarId, Var)>,
+    pub(super) scalars: &'s [(VarId, Var)],
     /// What the last level writes, for each array that the pipeline stores.
     pub(super) outputs: &'s [Array<'a>],
+    /// Whether other cores should help.
+    pub(super) parallel: Expr<'a>,
 }
 
-pub(super) struct Slide<'s, 'a, 'p> {
+/// What one thread does in a pass.
+struct Slide<'s, 'a, 'p> {
     cpu: &'s Cpu,
     b: &'s Builder<'a>,
     tiles: &'s Tiles<'s, 'a, 'p>,
     pass: &'s Pass<'s, 'a>,
-    /// Whether rows outside the array are computed.
-    wraps: bool,
-}
-
-/// The rings of one array, in the shape `[threads, levels, slots, pitch]`.
-struct Rings<'a> {
-    array: VarId,
-    slots: i64,
-    memory: Array<'a>,
-}
-
-/// What one thread works on.
-struct Tile<'t, 'a> {
-    rings: &'t [Rings<'a>],
-    /// Which rings are its own.
-    thread: Expr<'a>,
+    rings: &'s [Rings<'a>],
+    corner: Corner<'a>,
     rows: Range<'a>,
     columns: Range<'a>,
-    /// The row that a ring's first slot starts with. None before it is read.
-    first_row: Expr<'a>,
-    /// The column that the rows of a ring start with.
-    first_column: Expr<'a>,
     streaming: Expr<'a>,
 }
 
-/// Rows to fetch from memory while a stage runs.
-#[derive(Clone, Copy)]
-struct Fetch<'f, 'a> {
-    rows: &'f [Var],
-    wanted: Expr<'a>,
+/// An array in memory whose next rows are fetched while a stage runs.
+struct Fetch<'a> {
+    source: Array<'a>,
+    /// How far those rows lie ahead of the stage's.
+    ahead: Expr<'a>,
+    is_wanted: Expr<'a>,
 }
 
-impl<'s, 'a, 'p> Slide<'s, 'a, 'p> {
-    pub(super) fn new(cpu: &'s Cpu, tiles: &'s Tiles<'s, 'a, 'p>, pass: &'s Pass<'s, 'a>) -> Self {
-        Self { cpu, b: &tiles.cx.b, tiles, pass, wraps: tiles.down(&tiles.pipeline.halo()).wraps }
-    }
-
-    pub(super) fn emit(&self) {
-        let (b, tiles, cx) = (self.b, self.tiles, self.tiles.cx);
-        let whole = self.shared(&tiles.pipeline.stages[0]);
+impl<'a> Pass<'_, 'a> {
+    pub(super) fn emit(&self, cpu: &Cpu, tiles: &Tiles<'_, 'a, '_>) {
+        let (b, cx, pipeline) = (&tiles.cx.b, tiles.cx, tiles.pipeline);
+        let whole = Segmented::new(cx, pipeline.stages[0].map, &[]);
         let extent = tiles.space[tiles.cut_axis()];
         let across = b.bind(b.div_ceil(extent, tiles.width));
         let count = b.mul(b.div_ceil(tiles.rows(), tiles.height), across);
         let count = b.bind(b.select(b.eq(whole.total, 0), 0, count));
 
-        let on_host = self.cpu.level.get() == Level::Host;
-        let workers = if on_host { Expr::Query(Query::Workers) } else { 1.into() };
-        let rings = self.rings(b.bind(b.min(workers, count)));
-        let bytes: u64 = self.pass.outputs.iter().map(|output| output.prim().bytes() as u64).sum();
-        let least = (self.cpu.target.streaming_bytes / bytes.max(1)).min(i64::MAX as u64) as i64;
-        let streaming = b.bind(b.and(Scalar::from(on_host), b.le(least, whole.total)));
+        let threads = b.bind(b.min(tiles.workers, count));
+        let arrays = pipeline
+            .stages
+            .iter()
+            .flat_map(|stage| stage.stmt.results.iter().map(move |&array| (stage, array)));
+        let rings: Vec<_> = arrays
+            .filter(|&(stage, array)| !pipeline.state.is_empty() || !tiles.is_direct(stage, array))
+            .map(|(stage, array)| Rings::allocate(tiles, stage, array, threads))
+            .collect();
 
+        let on_host = cpu.level.get() == Level::Host;
+        let bytes: u64 = self.outputs.iter().map(|output| output.prim().bytes() as u64).sum();
+        let least = (cpu.target.streaming_bytes / bytes.max(1)).min(i64::MAX as u64) as i64;
+        let streaming = b.bind(b.and(Scalar::from(on_host), b.le(least, whole.total)));
         let run = |number| {
             let rows = whole.chunk(tiles.rows(), tiles.height, b.div(number, across));
             let columns = whole.chunk(extent, tiles.width, b.rem(number, across));
-            let thread = if on_host {
-                b.select(b.le(count, workers), number, Expr::Query(Query::Worker))
-            } else {
-                0.into()
+            let ([above, _], [left, _]) = tiles.halo(&pipeline.halo(), b.sub(self.levels, 1));
+            let worker = || b.select(b.le(count, tiles.workers), number, Expr::Query(Query::Worker));
+            let corner = Corner {
+                thread: if on_host { b.bind(worker()) } else { 0.into() },
+                row: b.bind(b.sub(rows.start, above)),
+                column: b.bind(b.and(b.max(b.sub(columns.start, left), 0), -tiles.quantum())),
             };
-            let ([above, _], [left, _]) = self.halo(&tiles.pipeline.halo(), b.sub(self.pass.levels, 1));
-            self.slide(&Tile {
-                rings: &rings,
-                thread: b.bind(thread),
-                rows,
-                columns,
-                first_row: b.bind(b.sub(rows.start, above)),
-                first_column: b.bind(b.and(b.max(b.sub(columns.start, left), 0), -tiles.quantum())),
-                streaming,
-            });
+            Slide { cpu, b, tiles, pass: self, rings: &rings, corner, rows, columns, streaming }.emit();
             b.when(streaming, || b.emit(Instr::StoreFence));
         };
         if on_host {
-            let each = b.mul(self.pass.levels, tiles.pipeline.stages.len() as i64);
-            self.cpu.launch(cx, "stages", count, b.le(b.div(PARALLEL_ELEMENTS, each), whole.total), run);
+            cpu.launch(cx, "stages", count, self.parallel, run);
         } else {
             cx.repeat(0.into(), count, run);
         }
         rings.iter().for_each(|rings| cx.release(rings.memory));
     }
+}
 
-    fn shared(&self, stage: &'s PipelineStage) -> Segmented<'s, 'a, 'p> {
-        Segmented::new(self.tiles.cx, stage.map, &stage.stmt.results)
-    }
-
-    fn rings(&self, threads: Expr<'a>) -> Vec<Rings<'a>> {
-        let (tiles, cx) = (self.tiles, self.tiles.cx);
-        let mut all = Vec::new();
-        for stage in &tiles.pipeline.stages {
-            for &array in &stage.stmt.results {
-                let levels = self.b.sub(tiles.levels, i64::from(self.direct_output(stage, array).is_some()));
-                if levels.as_int() != Some(0) {
-                    let slots = tiles.slots(stage, array);
-                    let shape = [threads, self.b.bind(levels), slots.into(), tiles.pitch];
-                    all.push(Rings {
-                        array,
-                        slots,
-                        memory: cx.allocate(cx.program.vars.prim(array), &shape),
-                    });
-                }
-            }
-        }
-        all
-    }
-
-    fn output(&self, array: VarId) -> Option<Array<'a>> {
-        self.tiles.pipeline.stored.iter().position(|&stored| stored == array).map(|k| self.pass.outputs[k])
-    }
-
-    /// The output of an array, if the last level needs no ring for it.
-    fn direct_output(&self, stage: &PipelineStage, array: VarId) -> Option<Array<'a>> {
-        let is_needed = stage.halo.iter().any(|reach| reach.span() > 0)
-            || self.tiles.pipeline.readers(array).next().is_some();
-        self.output(array).filter(|_| !is_needed)
-    }
-
-    /// The rows and the columns that lie on each side of a tile, with `later` more steps to feed.
-    fn halo(&self, own: &[Reach], later: Expr<'a>) -> ([Expr<'a>; 2], [Expr<'a>; 2]) {
-        let (tiles, state, axis) = (self.tiles, &self.tiles.pipeline.state_halo, self.tiles.cut_axis());
-        let later = self.b.bind(later);
-        (
-            Tiles::grown(self.b, tiles.down(own), tiles.down(state), later),
-            Tiles::grown(self.b, own[axis], state[axis], later),
-        )
-    }
-
-    fn slide(&self, tile: &Tile<'_, 'a>) {
+impl<'s, 'a> Slide<'s, 'a, '_> {
+    fn emit(&self) {
         let (b, cx, pipeline) = (self.b, self.tiles.cx, self.tiles.pipeline);
-        let ([_, below], _) = self.halo(&pipeline.halo(), b.sub(self.pass.levels, 1));
-        cx.repeat(b.sub(tile.first_row, below), tile.rows.end, |front| {
-            let level = |level: Expr<'a>| {
-                for &(var, table) in &self.pass.scalars {
+        let ([_, below], _) = self.tiles.halo(&pipeline.halo(), b.sub(self.pass.levels, 1));
+        b.repeat(b.sub(self.corner.row, below), self.rows.end, self.tiles.batch, |front| {
+            let step = |level: Expr<'a>| {
+                for &(var, table) in self.pass.scalars {
                     cx.define(&[var], [b.bind(b.load(table, level)).into()]);
                 }
-                pipeline.stages.iter().for_each(|stage| self.advance(tile, stage, front, level));
+                pipeline.stages.iter().for_each(|stage| self.advance(stage, front, level));
             };
             if pipeline.state.is_empty() {
-                level(0.into())
+                step(0.into())
             } else {
-                cx.repeat(0.into(), self.pass.levels, level)
+                cx.repeat(0.into(), self.pass.levels, step)
             }
         });
     }
 
-    /// Computes a stage's row for one position of the front.
-    fn advance(&self, tile: &Tile<'_, 'a>, stage: &'s PipelineStage, front: Expr<'a>, level: Expr<'a>) {
+    /// Computes a stage's batch for one position of the front.
+    fn advance(&self, stage: &'s PipelineStage, front: Expr<'a>, level: Expr<'a>) {
         let (b, tiles) = (self.b, self.tiles);
         b.set_span(stage.stmt.span);
         let later = b.bind(b.sub(b.sub(self.pass.levels, 1), level));
-        let ([above, below], [left, right]) = self.halo(&stage.halo, later);
-        let row = b.bind(b.add(front, below));
-        let exists = if self.wraps { b.all([]) } else { b.and(b.le(0, row), b.lt(row, tiles.rows())) };
-        b.when(b.and(b.le(b.sub(tile.rows.start, above), row), exists), || {
+        let ([above, below], [left, right]) = tiles.halo(&stage.halo, later);
+        let first = b.max(b.add(front, below), b.sub(self.rows.start, above));
+        let end = b.add(b.min(b.add(front, tiles.batch), self.rows.end), below);
+        let rows = if self.wraps() {
+            Range::new(b, first, end)
+        } else {
+            Range::new(b, b.max(first, 0), b.min(end, tiles.rows()))
+        };
+        let extent = tiles.space[tiles.cut_axis()];
+        let columns = Range::new(
+            b,
+            b.max(b.sub(self.columns.start, left), 0),
+            b.min(b.add(self.columns.end, right), extent),
+        );
+
+        b.when(b.lt(rows.start, rows.end), || {
             for (array, window) in &stage.windows {
-                let oldest = b.bind(b.sub(row, tiles.down(window).before));
-                tiles.cx.define(&[*array], [self.window(tile, *array, oldest, level).into()]);
+                tiles.cx.define(&[*array], [self.input(*array, window, rows.start, level).into()]);
             }
             let is_last = b.bind(b.eq(later, 0));
-            let index = self.index(row);
-            let place = |&array: &VarId| {
-                let direct = self.direct_output(stage, array).map(|output| self.output_row(output, index));
-                let slot = self.rings_of(tile, array).map(|rings| self.slot(tile, rings, level, row));
-                match (direct, slot) {
-                    (Some(direct), Some(slot)) => self.either(is_last, direct, slot),
-                    _ => direct.or(slot).expect("an array has a ring or an output"),
-                }
-            };
-            let places: Vec<_> = stage.stmt.results.iter().map(place).collect();
-            let streams = stage.stmt.results.iter().all(|&array| self.direct_output(stage, array).is_some());
-            let streaming = b.bind(b.all([Scalar::from(streams).into(), tile.streaming, is_last]));
-            let extent = tiles.space[tiles.cut_axis()];
-            let columns = Range::new(
-                b,
-                b.max(b.sub(tile.columns.start, left), 0),
-                b.min(b.add(tile.columns.end, right), extent),
-            );
-            let is_final = std::ptr::eq(stage, &tiles.pipeline.stages[tiles.pipeline.stages.len() - 1]);
-            let upcoming = if is_final { self.upcoming_rows(front) } else { Vec::new() };
-            self.compute(
-                stage,
-                index,
-                columns,
-                &places,
-                streaming,
-                Fetch { rows: &upcoming, wanted: is_last },
-            );
+            let results = &stage.stmt.results;
+            let places: Vec<_> =
+                results.iter().map(|&array| self.place(stage, array, rows.start, level, is_last)).collect();
+            let streams = Scalar::from(results.iter().all(|&array| tiles.is_direct(stage, array)));
+            let streaming = b.bind(b.all([streams.into(), self.streaming, is_last]));
+            self.compute(stage, rows, columns, &places, streaming, &self.fetches(stage, later));
 
-            let is_own = b.all([is_last, b.le(tile.rows.start, row), b.lt(row, tile.rows.end)]);
-            for (&array, &place) in stage.stmt.results.iter().zip(&places) {
-                let Some(output) = self.output(array).filter(|_| self.direct_output(stage, array).is_none())
-                else {
-                    continue;
-                };
-                b.when(is_own, || {
-                    let start = b.bind(b.mul(tile.columns.start, tiles.inner));
-                    let (to, from) =
-                        (b.offset(self.output_row(output, index), start), b.offset(place, start));
-                    b.emit(Instr::Copy { to, from, count: b.mul(tile.columns.len(b), tiles.inner) });
-                });
+            for (&array, &place) in results.iter().zip(&places) {
+                if let Some(output) = self.output(array).filter(|_| !tiles.is_direct(stage, array)) {
+                    b.when(is_last, || self.copy_out(output, place, rows));
+                }
             }
         });
     }
 
-    /// Emits a stage over a range of the cut axis. `places` are the addresses of its row.
+    /// Emits a stage over some rows and a range of the cut axis.
     fn compute(
         &self,
         stage: &'s PipelineStage,
-        row: Expr<'a>,
+        rows: Range<'a>,
         range: Range<'a>,
-        places: &[Var],
+        places: &[Array<'a>],
         streaming: Expr<'a>,
-        fetch: Fetch<'_, 'a>,
+        fetches: &[Fetch<'a>],
     ) {
         let (b, cx, space) = (self.b, self.tiles.cx, self.tiles.space);
         let nest = Nest::new(self.cpu, cx, stage.map, &stage.stmt.results);
-        let outer = &[row][..self.tiles.cut_axis()];
-        let cells = b.slice(&[b.product(&space[outer.len()..])]);
-        let outputs: Vec<_> = places.iter().map(|&place| Array::view(place, cells)).collect();
-        let read_ahead = |first| {
-            b.when(b.and(fetch.wanted, Scalar::from(!fetch.rows.is_empty())), || {
-                for &row in fetch.rows {
-                    for offset in (0..nest.group()).step_by(LINE_BYTES as usize / row.ty.prim().bytes()) {
-                        b.emit(Instr::Prefetch(row, b.add(first, offset)));
-                    }
-                }
-            });
+        let cells = b.slice(&[b.product(&space[self.tiles.cut_axis()..])]);
+        let at = |row| {
+            let outputs = places.iter().map(|place| place.row(b, &[row]).reshaped(b, cells));
+            (self.index(row), outputs.collect::<Vec<_>>())
         };
+        let read_ahead =
+            |row, offset, count| fetches.iter().for_each(|fetch| fetch.emit(b, row, offset, count));
+        if space.len() == 2 {
+            return nest.sweep_rows(rows, &at, range, streaming, &read_ahead);
+        }
         let range = Range::new(b, b.mul(range.start, self.tiles.inner), b.mul(range.end, self.tiles.inner));
-        nest.sweep_block(outer, range, &outputs, streaming, &read_ahead);
+        cx.repeat(rows.start, rows.end, |row| {
+            let (index, outputs) = at(row);
+            let outer = &[index][..self.tiles.cut_axis()];
+            nest.sweep_block(outer, range, &outputs, streaming, &|offset| {
+                read_ahead(row, offset, nest.group())
+            });
+        });
     }
 
-    /// The row of each array in memory that the first level will come to after this position of the front.
-    /// Fetching them while the last stage writes keeps memory busy in both directions at once.
-    fn upcoming_rows(&self, front: Expr<'a>) -> Vec<Var> {
+    /// Stores the part of some rows that lies in the tile.
+    fn copy_out(&self, output: Array<'a>, ring: Array<'a>, rows: Range<'a>) {
+        let (b, inner) = (self.b, self.tiles.inner);
+        b.repeat(b.max(rows.start, self.rows.start), b.min(rows.end, self.rows.end), 1, |row| {
+            let start =
+                |array: Array<'a>| b.offset(array.row(b, &[row]).memory, b.mul(self.columns.start, inner));
+            b.emit(Instr::Copy {
+                to: start(output),
+                from: start(ring),
+                count: b.mul(self.columns.len(b), inner),
+            });
+        });
+    }
+
+    /// The last stage fetches what the first level reads next, so that memory is busy while the others
+    /// compute. Each array has a level of its own, where there are enough.
+    fn fetches(&self, stage: &PipelineStage, later: Expr<'a>) -> Vec<Fetch<'a>> {
         let (b, tiles, pipeline) = (self.b, self.tiles, self.tiles.pipeline);
-        if tiles.space.len() == 1 {
+        if tiles.space.len() == 1 || !pipeline.stages.last().is_some_and(|last| std::ptr::eq(stage, last)) {
             return Vec::new();
         }
-        let earlier = b.mul(b.sub(self.pass.levels, 1), pipeline.state_halo[0].after);
-        let row = |(array, ahead): (VarId, i64)| {
-            let part = pipeline.state.iter().position(|&(part, _)| part == array);
-            let array = part.map_or_else(|| tiles.cx.operand(array).array(), |part| self.pass.state[part]);
-            let index = b.min(b.add(b.add(front, earlier), ahead + 1), b.sub(tiles.rows(), 1));
-            array.row(b, &[b.max(index, 0)]).memory
+        let last = b.bind(b.sub(self.pass.levels, 1));
+        let lead = b.sub(b.mul(b.sub(last, later), pipeline.state_halo[0].after), stage.halo[0].after);
+        let fetch = |(turn, (array, reach)): (i64, (VarId, i64))| Fetch {
+            source: self
+                .part(array)
+                .map_or_else(|| tiles.cx.operand(array).array(), |part| self.pass.state[part]),
+            ahead: b.bind(b.add(lead, reach + tiles.batch)),
+            is_wanted: b.bind(b.eq(later, b.min(last, 2 * turn))),
         };
-        tiles.sources().into_iter().map(row).collect()
+        (1..).zip(tiles.sources()).map(fetch).collect()
     }
 
-    /// An array as a stage of `level` sees it, where it reads no row before `oldest`.
-    fn window(&self, tile: &Tile<'_, 'a>, array: VarId, oldest: Expr<'a>, level: Expr<'a>) -> Array<'a> {
+    /// An array as a stage of `level` reads it, through `window`, from its row `first` on.
+    fn input(&self, array: VarId, window: &[Reach], first: Expr<'a>, level: Expr<'a>) -> Array<'a> {
         let (b, tiles) = (self.b, self.tiles);
-        let part = tiles.pipeline.state.iter().position(|&(part, _)| part == array);
-        let (source, level) = match part {
-            Some(part) => (tiles.pipeline.state[part].1, b.bind(b.max(b.sub(level, 1), -1))),
-            None => (array, level),
+        let part = self.part(array);
+        let source = part.map_or(array, |part| tiles.pipeline.state[part].1);
+        let source_level = if part.is_some() { b.bind(b.max(b.sub(level, 1), 0)) } else { level };
+        let oldest = b.bind(b.sub(first, tiles.down(window).before));
+        let rings = self.rings_of(source).expect("an array that is read has rings");
+        let (memory, ring) = rings.at(tiles, self.corner, source_level, oldest);
+        let ring = Ring { first_row: self.index(oldest), wraps: self.wraps(), ..ring };
+        let view = self.view(memory, ring, part.map(|part| (b.eq(level, 0), self.pass.state[part])));
+        if tiles.space.len() > 1 { view } else { view.row(b, &[0.into()]) }
+    }
+
+    /// Where a stage of `level` writes an array, from its row `first` on.
+    fn place(
+        &self,
+        stage: &PipelineStage,
+        array: VarId,
+        first: Expr<'a>,
+        level: Expr<'a>,
+        is_last: Expr<'a>,
+    ) -> Array<'a> {
+        let direct = self.output(array).filter(|_| self.tiles.is_direct(stage, array));
+        let Some(rings) = self.rings_of(array) else {
+            return direct.expect("an array has rings or is stored");
         };
-        let rings = self.rings_of(tile, source).expect("an array that is read has a ring");
-        let mut memory = self.ring(tile, rings, level);
-        let mut ring = Ring {
-            first_row: self.index(oldest),
-            first_slot: self.slot_number(tile, rings, oldest),
-            slots: rings.slots.into(),
-            pitch: tiles.pitch,
-            wraps: self.wraps,
-        };
-        // To the first level, the state is a ring with a slot for each row.
-        if let Some(part) = part {
-            let is_first = b.bind(b.lt(level, 0));
-            let pick = |whole: Expr<'a>, part| b.bind(b.select(is_first, whole, part));
-            memory = self.either(is_first, self.pass.state[part].memory, memory);
-            ring.first_row = pick(0.into(), ring.first_row);
-            ring.first_slot = pick(0.into(), ring.first_slot);
-            ring.slots = pick(tiles.rows(), ring.slots);
-            ring.pitch = pick(b.product(&tiles.space[1..]), ring.pitch);
+        let (memory, ring) = rings.at(self.tiles, self.corner, level, first);
+        self.view(memory, ring, direct.map(|output| (is_last, output)))
+    }
+
+    /// The array in a ring, or a whole one if its test holds: that is a ring with a slot for each row.
+    fn view(&self, mut memory: Var, mut ring: Ring<'a>, whole: Option<(Expr<'a>, Array<'a>)>) -> Array<'a> {
+        let (b, shape) = (self.b, self.tiles.as_rows());
+        if let Some((test, whole)) = whole {
+            let (test, chosen) = (b.bind(test), b.declare(memory));
+            b.when(test, || b.assign(chosen, whole.memory));
+            memory = b.name(chosen.into());
+            let pick = |whole: Expr<'a>, part| b.bind(b.select(test, whole, part));
+            (ring.first_row, ring.first_slot) =
+                (pick(0.into(), ring.first_row), pick(0.into(), ring.first_slot));
+            (ring.slots, ring.pitch) = (pick(shape[0], ring.slots), pick(b.product(&shape[1..]), ring.pitch));
         }
-        let view = Array::view(memory, tiles.space);
-        if tiles.space.len() > 1 { view.in_ring(b, ring) } else { view }
+        Array::view(memory, shape).in_ring(b, ring)
     }
 
-    fn rings_of<'t>(&self, tile: &Tile<'t, 'a>, array: VarId) -> Option<&'t Rings<'a>> {
-        tile.rings.iter().find(|rings| rings.array == array)
+    fn output(&self, array: VarId) -> Option<Array<'a>> {
+        let position = self.tiles.pipeline.stored.iter().position(|&stored| stored == array)?;
+        Some(Array::view(self.pass.outputs[position].memory, self.tiles.as_rows()))
     }
 
-    /// Where column 0 of a ring's first slot would be.
-    fn ring(&self, tile: &Tile<'_, 'a>, rings: &Rings<'a>, level: Expr<'a>) -> Var {
-        let b = self.b;
-        let start = rings.memory.position(b, &[tile.thread, level]);
-        b.name(b.offset(rings.memory.memory, b.sub(start, b.mul(tile.first_column, self.tiles.inner))))
+    fn part(&self, array: VarId) -> Option<usize> {
+        self.tiles.pipeline.state.iter().position(|&(part, _)| part == array)
     }
 
-    fn slot_number(&self, tile: &Tile<'_, 'a>, rings: &Rings<'a>, row: Expr<'a>) -> Expr<'a> {
-        self.b.bind(self.b.rem(self.b.sub(row, tile.first_row), rings.slots))
+    fn rings_of(&self, array: VarId) -> Option<&Rings<'a>> {
+        self.rings.iter().find(|rings| rings.array == array)
     }
 
-    fn slot(&self, tile: &Tile<'_, 'a>, rings: &Rings<'a>, level: Expr<'a>, row: Expr<'a>) -> Var {
-        let b = self.b;
-        b.name(b.offset(
-            self.ring(tile, rings, level),
-            b.mul(self.slot_number(tile, rings, row), self.tiles.pitch),
-        ))
-    }
-
-    fn output_row(&self, output: Array<'a>, index: Expr<'a>) -> Var {
-        output.row(self.b, &[index][..self.tiles.cut_axis()]).memory
+    /// Whether rows outside the array are computed.
+    fn wraps(&self) -> bool {
+        self.tiles.down(&self.tiles.pipeline.halo()).wraps
     }
 
     /// The index in the array of a row's elements.
     fn index(&self, row: Expr<'a>) -> Expr<'a> {
         let (b, rows) = (self.b, self.tiles.rows());
-        if !self.wraps {
+        if !self.wraps() {
             return row;
         }
         let index = b.declare(row);
@@ -352,10 +295,16 @@ impl<'s, 'a, 'p> Slide<'s, 'a, 'p> {
         });
         b.bind(index)
     }
+}
 
-    fn either(&self, test: Expr<'a>, yes: Var, no: Var) -> Var {
-        let chosen = self.b.declare(no);
-        self.b.when(test, || self.b.assign(chosen, yes));
-        self.b.name(chosen.into())
+impl<'a> Fetch<'a> {
+    /// Fetches `count` elements from `offset` in the row ahead of `row`, which need not exist.
+    fn emit(&self, b: &Builder<'a>, row: Expr<'a>, offset: Expr<'a>, count: i64) {
+        b.when(self.is_wanted, || {
+            let first = b.add(self.source.position(b, &[b.add(row, self.ahead)]), offset);
+            for line in (0..count).step_by(LINE_BYTES as usize / self.source.prim().bytes()) {
+                b.emit(Instr::Prefetch(self.source.memory, b.add(first, line)));
+            }
+        });
     }
 }

@@ -1,11 +1,13 @@
-//! How the space of a pipeline is cut, and how many rows each ring holds. None of it changes a
-//! result, so it may follow the number of threads.
+//! How the space of a pipeline is cut into tiles. That changes no result, so it may follow the number
+//! of threads.
 
 use kenaz_imp::lower::Lowering;
-use kenaz_imp::{Builder, Expr, Query, SizeClass};
+use kenaz_imp::{Expr, Query, SizeClass};
 use kenaz_ir::VarId;
 use kenaz_ir::stages::{Pipeline, PipelineStage, Reach, windows};
 
+use super::rings::Layout;
+use crate::lower::border::band_rows;
 use crate::lower::{Cpu, Level};
 
 /// The most steps of a loop in one pass over memory.
@@ -20,15 +22,21 @@ const RING_BYTES: i64 = 384 << 10;
 const HALO_SHARE: i64 = 8;
 /// Where strips are long enough, each thread gets this many, to balance the load.
 const STRIPS_PER_WORKER: i64 = 4;
+/// The most rows of a strip, so that they can be counted in 32 bits.
+const MOST_ROWS: i64 = 1 << 30;
 /// The most arrays that are fetched ahead.
 const MOST_SOURCES: usize = 4;
 /// Tiles and rings start at multiples of this many elements, so their rows share an alignment.
-pub(super) const ALIGNMENT: i64 = 64;
+const ALIGNMENT: i64 = 64;
 
 pub(super) struct Tiles<'t, 'a, 'p> {
     pub(super) cx: &'t Lowering<'a, 'p>,
     pub(super) pipeline: &'t Pipeline<'t>,
     pub(super) space: &'a [Expr<'a>],
+    /// The most threads that share a pass.
+    pub(super) workers: Expr<'a>,
+    /// The rows that a stage computes before the next takes its turn.
+    pub(super) batch: i64,
     /// The most steps in a pass.
     pub(super) levels: Expr<'a>,
     /// The rows of a tile.
@@ -56,20 +64,31 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
     ) -> Self {
         let (b, one) = (&cx.b, Expr::from(1));
         let space = b.slice(&cx.scalars(pipeline.space));
-        let mut tiles =
-            Self { cx, pipeline, space, levels: one, height: one, width: one, inner: one, pitch: one };
-        tiles.inner = b.bind(b.max(b.product(&space[tiles.cut_axis() + 1..]), 1));
         let workers = if cpu.level.get() == Level::Host { Expr::Query(Query::Workers) } else { one };
-        if let Some(steps) = steps {
-            tiles.levels = tiles.most_levels(steps, workers);
-        }
+        let bands = pipeline.stages.iter().map(|stage| band_rows(&cx.program.vars, stage.map));
+        let batch = bands.max().unwrap_or(1);
+        let mut tiles = Self {
+            cx,
+            pipeline,
+            space,
+            workers,
+            batch,
+            levels: one,
+            height: one,
+            width: one,
+            inner: one,
+            pitch: one,
+        };
+        tiles.inner = b.bind(b.max(b.product(&space[tiles.cut_axis() + 1..]), 1));
+        tiles.levels = steps.map_or(one, |steps| tiles.most_levels(steps));
         tiles.width = tiles.width_for(tiles.levels);
         tiles.pitch = tiles.pitch_for(tiles.width, tiles.levels);
 
-        let share = tiles.rows_for_each(tiles.width, workers);
+        let share = tiles.rows_for_each(tiles.width);
         let least = b.mul(tiles.row_span(tiles.levels), 4 * HALO_SHARE);
         let strips = b.max(b.min(b.div(share, b.max(least, 1)), STRIPS_PER_WORKER), 1);
-        tiles.height = b.bind(b.div_ceil(share, b.bind(strips)));
+        let height = b.bind(b.min(b.div_ceil(share, b.bind(strips)), MOST_ROWS));
+        tiles.height = b.bind(b.mul(b.div_ceil(height, batch), batch));
         tiles
     }
 
@@ -88,23 +107,26 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
         if self.space.len() > 1 { reaches[0] } else { Reach::default() }
     }
 
-    /// A halo along an axis, before and after, with `later` more steps to feed.
-    pub(super) fn grown(b: &Builder<'a>, own: Reach, state: Reach, later: Expr<'a>) -> [Expr<'a>; 2] {
-        [(own.before, state.before), (own.after, state.after)]
-            .map(|(own, each)| b.bind(b.add(b.mul(later, each), own)))
+    /// The space, with a vector as one row.
+    pub(super) fn as_rows(&self) -> &'a [Expr<'a>] {
+        self.cx.b.slice(&[&[self.rows()], &self.space[self.cut_axis()..]].concat())
     }
 
-    /// The rows in the ring of an array that `stage` makes: from the newest to the oldest still read.
-    pub(super) fn slots(&self, stage: &PipelineStage, array: VarId) -> i64 {
-        let pipeline = self.pipeline;
-        let lead = self.down(&stage.halo).after;
-        let behind = |(reader, window): (&PipelineStage, &[Reach])| {
-            lead - self.down(&reader.halo).after + self.down(window).before
+    /// The rows and the columns that a halo puts on each side of a tile, with `later` more steps to feed.
+    pub(super) fn halo(&self, own: &[Reach], later: Expr<'a>) -> ([Expr<'a>; 2], [Expr<'a>; 2]) {
+        let (b, state, axis) = (&self.cx.b, &self.pipeline.state_halo, self.cut_axis());
+        let grown = |own: Reach, state: Reach| {
+            [(own.before, state.before), (own.after, state.after)]
+                .map(|(own, each)| b.bind(b.add(b.mul(later, each), own)))
         };
-        let as_state = pipeline.state.iter().filter(|&&(_, next)| next == array);
-        let next_level = as_state.flat_map(|&(part, _)| pipeline.readers(part)).map(behind);
-        let next_level = next_level.map(|rows| rows + self.down(&pipeline.state_halo).after);
-        pipeline.readers(array).map(behind).chain(next_level).max().unwrap_or(0) + 1
+        (grown(self.down(own), self.down(state)), grown(own[axis], state[axis]))
+    }
+
+    /// Whether the last level writes an array of `stage` straight to memory, and needs no ring for it.
+    pub(super) fn is_direct(&self, stage: &PipelineStage, array: VarId) -> bool {
+        self.pipeline.stored.contains(&array)
+            && stage.halo.iter().all(|reach| reach.span() == 0)
+            && self.pipeline.readers(array).next().is_none()
     }
 
     /// The arrays in memory that the stages read row by row, and how far ahead of the front.
@@ -128,25 +150,30 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
     }
 
     /// As many as the cache holds rings for and the strips repay, evened out over the passes.
-    fn most_levels(&self, steps: Expr<'a>, workers: Expr<'a>) -> Expr<'a> {
-        let (b, vars) = (&self.cx.b, &self.cx.program.vars);
-        let arrays = self
-            .pipeline
-            .stages
-            .iter()
-            .flat_map(|stage| stage.stmt.results.iter().map(move |&array| (stage, array)));
-        let bytes: i64 =
-            arrays.map(|(stage, array)| self.slots(stage, array) * vars.prim(array).bytes() as i64).sum();
+    fn most_levels(&self, steps: Expr<'a>) -> Expr<'a> {
+        let b = &self.cx.b;
         let wanted = b.get_size(b.named_size("stencil_steps", SizeClass::Tile, Some(LEVELS)));
         let most = b.declare(1);
         b.repeat(2, b.add(b.min(b.min(wanted, MOST_LEVELS), steps), 1), 1, |levels| {
             let width = self.width_for(levels);
-            let fits = b.le(self.pitch_for(width, levels), b.div(RING_BYTES / bytes, b.sub(levels, 1)));
-            let pays = b.le(b.mul(self.row_span(levels), HALO_SHARE / 2), self.rows_for_each(width, workers));
+            let fits = b.le(self.pitch_for(width, levels), b.div(RING_BYTES, self.bytes_per_column(levels)));
+            let pays = b.le(b.mul(self.row_span(levels), HALO_SHARE / 2), self.rows_for_each(width));
             b.when(b.and(fits, pays), || b.assign(most, levels));
         });
         let steps = b.bind(b.max(steps, 1));
         b.bind(b.div_ceil(steps, b.bind(b.div_ceil(steps, most))))
+    }
+
+    /// What a column takes in all the rings of a thread.
+    fn bytes_per_column(&self, levels: Expr<'a>) -> Expr<'a> {
+        let (b, mut bytes) = (&self.cx.b, Expr::from(0));
+        for stage in &self.pipeline.stages {
+            for &array in &stage.stmt.results {
+                let rows = b.product(&Layout::of(self, stage, array).shape(self, levels));
+                bytes = b.bind(b.add(bytes, b.mul(rows, self.cx.program.vars.prim(array).bytes() as i64)));
+            }
+        }
+        bytes
     }
 
     /// The rows that the halos add to a strip.
@@ -165,8 +192,8 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
     }
 
     /// The height at which each worker gets one tile, or a whole column of them.
-    fn rows_for_each(&self, width: Expr<'a>, workers: Expr<'a>) -> Expr<'a> {
-        let b = &self.cx.b;
+    fn rows_for_each(&self, width: Expr<'a>) -> Expr<'a> {
+        let (b, workers) = (&self.cx.b, self.workers);
         let across = b.bind(b.max(b.div_ceil(self.space[self.cut_axis()], width), 1));
         // Tiles that do not divide evenly among the workers are cut once for each.
         let is_even =
