@@ -32,12 +32,11 @@ pub fn hotspot(
     ambient: Val<f32>,
     steps: Val<i32>,
 ) -> Arr2<f32> {
+    let (retained, gained) = (1.0 - 2.0 * (cx + cy) - cz, cz * ambient);
     for_loop(steps, temp, |_, temp| {
         temp.zip_stencil_2d(Boundary::Clamp, power, Boundary::Clamp, |w, power| {
-            let t = w.centre();
-            let along_row = w.at([0, -1]) + w.at([0, 1]) - 2.0 * t;
-            let along_column = w.at([-1, 0]) + w.at([1, 0]) - 2.0 * t;
-            t + power.centre() + cx * along_row + cy * along_column + cz * (ambient - t)
+            let (beside, above_and_below) = (w.at([0, -1]) + w.at([0, 1]), w.at([-1, 0]) + w.at([1, 0]));
+            power.centre() + gained + retained * w.centre() + cx * beside + cy * above_and_below
         })
     })
 }
@@ -46,8 +45,8 @@ pub fn hotspot(
 pub fn life(cells: Arr2<u8>, steps: Val<i32>) -> Arr2<u8> {
     for_loop(steps, cells, |_, cells| {
         cells.stencil_2d(Boundary::Wrap, |w| {
-            let neighbours = box_sum(w) - w.centre();
-            (neighbours.eq(3) | (neighbours.eq(2) & w.centre().eq(1))).cast()
+            // Three neighbours, or two and a live centre.
+            ((box_sum(w) - w.centre()) | w.centre()).eq(3).cast()
         })
     })
 }

@@ -163,7 +163,8 @@ impl<'a> Extractor<'a> {
         for _ in 0..cost::IMPROVEMENT_ROUNDS {
             let before = best.cost;
             for stmt in 0..pins.len() {
-                if !best[stmt].is_close {
+                // Stages share a kernel, which the first plan cannot know, and so it would undo them.
+                if !best[stmt].is_close || best[stmt].is_local {
                     continue;
                 }
                 let other = if best[stmt].is_inlined() { Form::Local } else { Form::Inline };

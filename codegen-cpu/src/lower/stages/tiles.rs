@@ -13,9 +13,9 @@ use crate::lower::{Cpu, Level};
 /// The most steps of a loop in one pass over memory.
 pub(super) const MOST_LEVELS: i64 = 32;
 /// The default of `stencil_steps`.
-const LEVELS: i64 = 12;
-/// The default of `stencil_row_bytes`: the part of a row that a tile covers, in the widest array.
-const ROW_BYTES: i64 = 8 << 10;
+const LEVELS: i64 = 20;
+/// The default of `stencil_row_bytes`: what one row of a tile takes in all the arrays that have rings.
+const ROW_BYTES: i64 = 16 << 10;
 /// The rings of one thread stay within this, which the second-level cache holds with room to spare.
 const RING_BYTES: i64 = 384 << 10;
 /// A tile is at least this many times as long as its halos, which are computed twice.
@@ -207,11 +207,14 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
         if self.pipeline.halo()[self.cut_axis()].wraps {
             return extent;
         }
-        let arrays = self.pipeline.stages.iter().flat_map(|stage| &stage.stmt.results);
-        let widest = arrays.map(|&array| vars.prim(array).bytes() as i64).max().unwrap_or(1);
+        // Each array of a state is read from one ring and written to another.
+        let read = self.pipeline.stages.iter().flat_map(|stage| &stage.stmt.results);
+        let read = read.filter(|&&array| self.pipeline.readers(array).next().is_some());
+        let ringed = read.chain(self.pipeline.state.iter().flat_map(|(part, next)| [part, next]));
+        let column = ringed.map(|&array| vars.prim(array).bytes() as i64).sum::<i64>().max(4);
         let bytes = b.get_size(b.named_size("stencil_row_bytes", SizeClass::Tile, Some(ROW_BYTES)));
         let wanted =
-            b.max(b.div(b.div(bytes, widest), self.inner), b.mul(self.column_span(levels), HALO_SHARE));
+            b.max(b.div(b.div(bytes, column), self.inner), b.mul(self.column_span(levels), HALO_SHARE));
         let count = b.bind(b.div_ceil(extent, b.bind(b.max(wanted, 1))));
         let quantum = self.quantum();
         b.bind(b.min(b.mul(b.div_ceil(b.bind(b.div_ceil(extent, count)), quantum), quantum), extent))
