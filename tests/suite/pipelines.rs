@@ -42,7 +42,7 @@ fn stages_keep_their_own_boundaries() -> Outcome {
     let (stored, tiled) = builds(|grid: Arr2<i32>| {
         let first = skew(grid, [Wrap, Wrap]);
         let second = skew(first, [Mirror, Clamp]);
-        let third = skew(second + first, [Constant(lit(9)), Mirror]);
+        let third = skew(second + first, [Constant(val(9)), Mirror]);
         (skew(third, [Wrap, Clamp]) ^ first, second)
     })?;
     for grid in GRIDS.map(noise) {
@@ -59,7 +59,7 @@ fn stages_keep_their_own_boundaries() -> Outcome {
 fn steps_see_their_own_index_and_scalars() -> Outcome {
     use Boundary::*;
     let (stored, tiled) = builds(|steps: Val<i64>, grid: Arr2<i32>| {
-        for_loop(steps, (grid, lit::<i32>(1)), |step, (state, gain)| {
+        for_loop(steps, (grid, 1), |step, (state, gain)| {
             let middle = skew(state, [Clamp, Mirror]) * gain + step.cast::<i32>();
             (skew(middle, [Mirror, Constant(gain)]) + grid, gain * 3 + 2)
         })
