@@ -1,7 +1,7 @@
 //! Which inputs each program takes, and which outputs it gives.
 
 use anyhow::Result;
-use kenaz_bench::programs::{pointwise, stencils, streams};
+use kenaz_bench::programs::{pointwise, rows, stencils, streams};
 use ndarray::{Array1, Array2};
 
 use crate::job::Job;
@@ -16,6 +16,7 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "hotspot" => hotspot,
         "life" => life,
         "transpose" => transpose,
+        "softmax_wide" | "softmax_narrow" | "softmax_tall" => softmax,
         "scan" => scan,
         "filter" => filter,
         "mss" => mss,
@@ -71,6 +72,11 @@ fn life(job: &Job) -> Result<()> {
 fn transpose(job: &Job) -> Result<()> {
     let x: Array2<f32> = job.array("x")?;
     job.save("y", &job.time(streams::transpose, |f| f.call(&x))?)
+}
+
+fn softmax(job: &Job) -> Result<()> {
+    let x: Array2<f32> = job.array("x")?;
+    job.save("y", &job.time(rows::softmax, |f| f.call(&x))?)
 }
 
 fn scan(job: &Job) -> Result<()> {

@@ -43,6 +43,7 @@ impl<'a> Flat<'_, '_, 'a, '_> {
                             b.when(b.lt(0, sweep), || inner.replace(&total, &outer.read(&running, slot)));
                             outer.cx.repeat(own.start, own.end, |step| {
                                 inner.absorb(&total, monoids, &inner.element(&[step]));
+                                inner.fetch_beyond(1, depth, lanes.group.into());
                             });
                             let total = inner.finish(total);
                             b.branch(

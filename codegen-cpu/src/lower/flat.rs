@@ -9,12 +9,14 @@ use kenaz_imp::lower::{Array, Operand};
 use kenaz_ir::{Body, Monoid, PerfectNest, ScanKind, SegKind};
 
 use super::fold::run_quantum;
-use super::nest::{BUFFER_BYTES, CHUNK_WORK, MOST_CHUNKS, Nest, Range, operands, scalars};
+use super::nest::{BUFFER_BYTES, CHUNK_WORK, MOST_CHUNKS, Nest, Range, scalars};
 use super::plan;
 use super::scan::Scanner;
 
 /// Pieces are a multiple of this long, so that they end where groups of lanes and cache lines do.
 const PIECE_QUANTUM: i64 = 128;
+/// With fewer points side by side, lanes across them lose to strided reads along the fold.
+const FEWEST_ACROSS: i64 = 4;
 /// How many folds of pieces one thread merges.
 const MERGED_PER_THREAD: i64 = 1 << 16;
 
@@ -23,7 +25,7 @@ pub(super) struct Flat<'f, 'n, 'a, 'p> {
     pub(super) outer: &'f Nest<'n, 'a, 'p>,
     nest: &'f PerfectNest<'f>,
     /// With the outer axes made one.
-    outputs: Vec<Array<'a>>,
+    outputs: &'f [Array<'a>],
     /// The number of points in the inner space.
     pub(super) len: Expr<'a>,
 }
@@ -41,18 +43,19 @@ pub(super) struct Cut<'a> {
 }
 
 impl<'a> Nest<'_, 'a, '_> {
-    pub(super) fn flat(&self, nest: &PerfectNest) -> Vec<Operand<'a>> {
-        let (b, outputs) = (self.b, self.outputs(0));
+    /// Fills `outputs`, whose outer axes are made one.
+    pub(super) fn flat(&self, nest: &PerfectNest, outputs: &[Array<'a>]) {
+        let b = self.b;
         // A check in the body may be what refuses a negative extent.
         let extents: Vec<_> = self.cx.scalars(&nest.inner.space).iter().map(|&n| b.max(n, 0)).collect();
         let len = b.bind(b.product(&extents));
-        let flat = Flat { outer: self, nest, outputs: self.flattened(&outputs, self.space.len()), len };
+        let flat = Flat { outer: self, nest, outputs, len };
         match (&nest.inner.kind, self.lanes) {
             (SegKind::Red(monoids), Some(lanes)) => {
-                let are_few = b.lt(self.space[self.space.len() - 1], i64::from(lanes.register));
+                let are_few = b.lt(self.space[self.space.len() - 1], FEWEST_ACROSS);
                 b.branch(
                     are_few,
-                    || flat.fold_along(monoids, lanes.register.into()),
+                    || flat.fold_along(monoids, FEWEST_ACROSS),
                     || flat.fold_across(monoids, lanes),
                 );
             }
@@ -60,14 +63,13 @@ impl<'a> Nest<'_, 'a, '_> {
             (SegKind::Scan { monoid, kind, after, .. }, _) => flat.scan(monoid, *kind, after),
             _ => flat.map(),
         }
-        operands(&outputs)
     }
 }
 
 impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
     fn map(&self) {
         let outer = self.outer;
-        let (cut, streaming) = (self.cut_by_work(1, 0), outer.should_stream_rows(&self.outputs));
+        let (cut, streaming) = (self.cut_by_work(1, 0), outer.should_stream_rows(self.outputs));
         self.for_each_block(cut, |rows, piece| {
             self.for_each_row(rows, |inner, row| {
                 let outputs = inner.flattened(&self.rows_at(row), inner.space.len());
@@ -139,7 +141,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
         let cut = self.cut(1.into(), b.min(b.div_ceil(4 * CHUNK_WORK, self.work()), most), 0);
         // A thread has only one turn.
         let cut = Cut { block: b.bind(b.select(cut.is_split, 1, outer.chunk_len_of(1, 1))), ..cut };
-        let streaming = outer.should_stream_rows(&self.outputs);
+        let streaming = outer.should_stream_rows(self.outputs);
         let carry = outer.tables(&elements[..monoid.neutral.len()], 1.into(), 1);
         let all_buffers = outer.worker_buffers(elements, b.add(cut.piece_len, 1));
 
@@ -231,7 +233,9 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
         cx.define(&body.params, scalars(&[indices, &[column]].concat()));
         cx.statements(self.nest.before);
         cx.b.set_span(body.stmts[self.nest.before.len()].span);
-        Nest::new(self.outer.cpu, cx, self.nest.inner, self.nest.results)
+        let mut inner = Nest::new(self.outer.cpu, cx, self.nest.inner, self.nest.results);
+        inner.errands.is_uncached = true;
+        inner
     }
 
     /// The places of the inner operation's arrays.

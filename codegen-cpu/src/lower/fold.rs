@@ -34,6 +34,9 @@ impl<'a> Nest<'_, 'a, '_> {
         let folded = self.op.elements.len() - stored.len();
         let places = std::iter::repeat_n(None, folded).chain(self.rows(stored, index));
         let mut values = self.cx.apply_into(&self.op.body, &[Operand::Scalar(index)], places);
+        if commute(self.op.kind.monoids()) {
+            self.fetch_if_busy();
+        }
         self.write(stored, index, &values.split_off(folded));
         values
     }
@@ -65,7 +68,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let b = self.b;
         let total = self.accumulator(&self.neutral(monoids));
         let one_by_one = |range: Range<'a>| {
-            self.cx.repeat(range.start, range.end, |index| self.absorb(&total, monoids, &element(index)));
+            self.one_by_one(range, |index| self.absorb(&total, monoids, &element(index)));
         };
         let by_lanes = |count, range: Range<'a>, feed: Feed<'_, 'a>| {
             b.when(b.lt(range.start, range.end), || {

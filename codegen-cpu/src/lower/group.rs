@@ -5,18 +5,16 @@
 //! the only one that writes it. To overlap that traffic with arithmetic, the costliest pass fetches
 //! the next row.
 
-use kenaz_imp::lower::{Array, Operand};
+use kenaz_imp::lower::Array;
 use kenaz_imp::{Expr, Var};
-use kenaz_ir::{Atom, Op, SegOp, Stmt, VarId};
+use kenaz_ir::{Atom, Op, Scalar, SegOp, Stmt, VarId};
 use rustc_hash::FxHashSet;
 
-use super::nest::{Nest, operands, scalars};
+use super::nest::{Nest, scalars};
 use super::{obstacle, plan};
 
 /// A chunk has the work of this many ordinary ones, since its first row is not fetched ahead.
-const CHUNK_FACTOR: i64 = 4;
-/// A shorter row is mostly the ends of cache lines, which cannot be written past the cache.
-const STREAMED_ROW_BYTES: i64 = 256;
+pub(super) const CHUNK_FACTOR: i64 = 4;
 /// The least distance at which a fetch arrives in time.
 const FETCH_AHEAD_BYTES: i64 = 2048;
 
@@ -27,59 +25,83 @@ pub(super) struct Errands {
     pub(super) streaming: Option<Var>,
     /// Addresses to fetch from, at the indices that the operation visits.
     pub(super) upcoming: Vec<Var>,
+    /// Where each lane has a row of its own, how many elements there are to fetch for each index.
+    pub(super) interleaved: Option<i64>,
+    /// Whether the operation is the only pass over its row, which is therefore not in the cache.
+    pub(super) is_uncached: bool,
 }
 
 impl<'a> Nest<'_, 'a, '_> {
-    pub(super) fn row_by_row(&self) -> Vec<Operand<'a>> {
-        let (b, outputs) = (self.b, self.outputs(0));
+    /// Fills `outputs`, whose outer axes are made one.
+    pub(super) fn row_by_row(&self, outputs: &[Array<'a>]) {
+        let (b, streaming) = (self.b, self.should_stream_rows(outputs));
         obstacle::remark_on_scalar(b.span(), &self.cx.program.vars, self.op);
-        let flat = self.flattened(&outputs, self.space.len());
-        let streaming = self.should_stream_rows(&flat);
         self.for_each_chunk(self.total, self.chunk_len_of(CHUNK_FACTOR, 1), |_, range| {
             self.for_each_row(range, |outer, origin, columns| {
                 self.cx.repeat(columns.start, columns.end, |column| {
                     let (indices, row) = ([outer, &[column]].concat(), b.bind(b.add(origin, column)));
-                    let errands = self.errands(&indices, streaming);
-                    self.cpu.errands.borrow_mut().extend(errands);
-                    let values = self.cx.apply_into(&self.op.body, &scalars(&indices), self.rows(&flat, row));
-                    self.write(&flat, row, &values);
+                    self.with_errands(self.errands(&indices, streaming), || {
+                        let values =
+                            self.cx.apply_into(&self.op.body, &scalars(&indices), self.rows(outputs, row));
+                        self.write(outputs, row, &values);
+                    });
                 });
             });
             self.fence(streaming);
         });
-        self.cpu.errands.borrow_mut().clear();
-        operands(&outputs)
     }
 
-    /// Whether to write past the cache those of some [flattened](kenaz_imp::lower::Segmented::flattened)
-    /// outputs that have rows.
+    /// Gives errands to the operations that `fill` emits, by their first index.
+    pub(super) fn with_errands(
+        &self,
+        errands: impl IntoIterator<Item = (VarId, Errands)>,
+        fill: impl FnOnce(),
+    ) {
+        self.cpu.errands.replace(errands.into_iter().collect());
+        fill();
+        self.cpu.errands.take();
+    }
+
+    /// Whether to write rows past the cache, one by one. The outer axes of `outputs` are made one.
     pub(super) fn should_stream_rows(&self, outputs: &[Array<'a>]) -> Expr<'a> {
         let b = self.b;
-        let rows = outputs.iter().filter(|output| output.shape.len() > 1);
-        let bytes = rows.map(|output| b.mul(b.product(&output.shape[1..]), output.prim().bytes() as i64));
-        let bytes = b.bind(bytes.fold(0.into(), |sum: Expr, row| b.add(sum, row)));
-        b.bind(b.and(b.le(STREAMED_ROW_BYTES, bytes), self.exceeds_cache(b.mul(self.total, bytes))))
+        let with_rows: Vec<_> = outputs.iter().copied().filter(|output| output.shape.len() > 1).collect();
+        if with_rows.is_empty() {
+            return Scalar::from(false).into();
+        }
+        let bytes = self.row_bytes(&with_rows);
+        b.bind(b.and(self.streams_well(bytes), self.exceeds_cache(b.mul(self.total, bytes))))
     }
 
-    /// The errands of the body's own segmented operations, by their first index.
-    fn errands(&self, indices: &[Expr<'a>], streaming: Expr<'a>) -> Vec<(VarId, Errands)> {
-        let (vars, body) = (&self.cx.program.vars, &self.op.body);
-        let passes: Vec<(&Stmt, &SegOp)> = (body.stmts.iter())
-            .filter_map(|stmt| if let Op::Seg(op) = &stmt.op { Some((stmt, op)) } else { None })
-            .collect();
-        let costliest = passes.iter().map(|(_, op)| op).max_by_key(|op| plan::size(vars, op));
-        let mut used = FxHashSet::default();
-        body.stmts.iter().for_each(|stmt| stmt.for_each_use(vars, &mut |var| _ = used.insert(var)));
+    /// The size of one row of each array.
+    pub(super) fn row_bytes(&self, arrays: &[Array<'a>]) -> Expr<'a> {
+        let b = self.b;
+        let bytes =
+            arrays.iter().map(|array| b.mul(b.product(&array.shape[1..]), array.prim().bytes() as i64));
+        b.bind(bytes.fold(Expr::from(0), |sum, row| b.add(sum, row)))
+    }
 
-        let errands = passes.iter().map(|&(stmt, op)| {
+    /// The one of the body's own segmented operations that does most for each element.
+    pub(super) fn costliest_pass(&self) -> Option<&SegOp> {
+        self.passes().map(|(_, pass)| pass).max_by_key(|pass| plan::size(&self.cx.program.vars, pass))
+    }
+
+    fn passes(&self) -> impl Iterator<Item = (&Stmt, &SegOp)> {
+        let stmts = self.op.body.stmts.iter();
+        stmts.filter_map(|stmt| if let Op::Seg(op) = &stmt.op { Some((stmt, op)) } else { None })
+    }
+
+    fn errands(&self, indices: &[Expr<'a>], streaming: Expr<'a>) -> Vec<(VarId, Errands)> {
+        let (vars, mut used) = (&self.cx.program.vars, FxHashSet::default());
+        self.op.body.stmts.iter().for_each(|stmt| stmt.for_each_use(vars, &mut |var| _ = used.insert(var)));
+        let is_alone = self.passes().count() == 1;
+        let fetcher = self.costliest_pass().filter(|_| !is_alone).map(|pass| pass.body.params[0]);
+        let errands = self.passes().map(|(stmt, pass)| {
             let mut arrays = stmt.results.iter().filter(|&&result| vars[result].is_array());
-            let is_final = arrays.all(|array| !used.contains(array));
-            let fetches = passes.len() > 1 && costliest.is_some_and(|&costliest| std::ptr::eq(costliest, op));
-            let errands = Errands {
-                streaming: (is_final && streaming.as_int().is_none()).then(|| self.b.name(streaming)),
-                upcoming: if fetches { self.upcoming_rows(indices) } else { Vec::new() },
-            };
-            (op.body.params[0], errands)
+            let (is_final, index) = (arrays.all(|array| !used.contains(array)), pass.body.params[0]);
+            let streaming = (is_final && streaming.as_int().is_none()).then(|| self.b.name(streaming));
+            let upcoming = if fetcher == Some(index) { self.upcoming_rows(indices) } else { Vec::new() };
+            (index, Errands { streaming, upcoming, is_uncached: is_alone, ..Errands::default() })
         });
         errands.collect()
     }

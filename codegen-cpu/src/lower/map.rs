@@ -30,7 +30,7 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     pub(super) fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
-        self.sweep_block(&[], range, outputs, streaming, &|_| ());
+        self.short_rows_or(outputs, range, || self.sweep_block(&[], range, outputs, streaming, &|_| ()));
     }
 
     /// A map that reads along its second-last axis. Each tile is computed along that axis into a

@@ -12,6 +12,7 @@
 
 mod border;
 mod columns;
+mod fetch;
 mod filter;
 mod flat;
 mod fold;
@@ -20,11 +21,13 @@ mod hist;
 mod map;
 mod nest;
 mod obstacle;
+mod own_reads;
 mod plan;
 mod row_lanes;
 mod scan;
 mod schedule;
 mod segments;
+mod short_rows;
 mod stages;
 mod sweep;
 

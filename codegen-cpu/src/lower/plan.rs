@@ -110,11 +110,22 @@ pub(super) struct Reads {
 }
 
 pub(super) fn reads(vars: &Vars, op: &SegOp) -> Reads {
+    let [.., row, column] = op.body.params[..] else { return Reads::default() };
+    count_reads(vars, &op.body, &op.body, [row, column])
+}
+
+/// How the operation inside a map reads, with its last axis and that of the map as the two.
+pub(super) fn inner_reads(vars: &Vars, map: &SegOp, inner: &SegOp) -> Reads {
+    let last = |op: &SegOp| *op.body.params.last().expect("a space has an axis");
+    count_reads(vars, &map.body, &inner.body, [last(map), last(inner)])
+}
+
+/// `body` is `scope`, or lies inside it.
+fn count_reads(vars: &Vars, scope: &Body, body: &Body, indices: [VarId; 2]) -> Reads {
     let mut reads = Reads::default();
-    let [.., row, column] = op.body.params[..] else { return reads };
-    let [by_row, by_column] = [row, column].map(|index| op.body.dependents(vars, &[index]));
+    let [by_row, by_column] = indices.map(|index| scope.dependents(vars, &[index]));
     let within = |set: &FxHashSet<VarId>, atom: &Atom| atom.as_var().is_some_and(|var| set.contains(&var));
-    for stmt in &op.body.stmts {
+    for stmt in &body.stmts {
         let Op::Index { array, indices } = &stmt.op else { continue };
         let (last, outer) = indices.split_last().expect("a read has an index");
         if vars[stmt.results[0]].is_array() {

@@ -131,7 +131,7 @@ impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
     fn scan_one_by_one(&self, outputs: &[Array<'a>]) -> Vec<Operand<'a>> {
         let (nest, b, neutral) = (self.nest, self.nest.b, self.neutral());
         let running = nest.accumulator(&neutral);
-        nest.cx.repeat(0.into(), nest.total, |step| {
+        nest.one_by_one(Range::new(b, 0, nest.total), |step| {
             let index = match self.direction {
                 Direction::FromLeft => step,
                 Direction::FromRight => b.bind(b.sub(b.sub(nest.total, 1), step)),

@@ -10,7 +10,8 @@ use kenaz_imp::lower::Operand;
 use kenaz_ir::{Op, PerfectNest, Schedule, SegKind, SegOp};
 
 use super::Level;
-use super::nest::Nest;
+use super::nest::{Nest, operands};
+use super::plan;
 use super::row_lanes::RowLanes;
 
 /// Whether `op` is a map with a segmented operation inside it.
@@ -25,19 +26,29 @@ impl<'a> Nest<'_, 'a, '_> {
         if self.level != Level::Host || !is_nest(self.op) {
             return self.map();
         }
-        match schedule {
-            Schedule::Flat
-                if let Some(nest) = PerfectNest::of(vars, self.op).filter(|nest| self.fills_rows(nest)) =>
-            {
-                self.flat(&nest)
-            }
-            Schedule::Group | Schedule::Flat => self.row_by_row(),
-            _ if self.lanes.is_some() => self.map(),
-            _ => match RowLanes::plan(vars, self.op, &self.cpu.target) {
-                Some(plan) => self.row_lanes(&plan),
-                None => self.row_by_row(),
-            },
+        let is_thread = !matches!(schedule, Schedule::Group | Schedule::Flat);
+        if is_thread && self.lanes.is_some() {
+            return self.map();
         }
+        let whole = self.outputs(0);
+        let outputs = &self.flattened(&whole, self.space.len());
+        let in_lanes = || RowLanes::plan(vars, self.op, &self.cpu.target);
+        let perfect = || PerfectNest::of(vars, self.op).filter(|nest| self.fills_rows(nest));
+        if schedule == Schedule::Flat
+            && let Some(nest) = perfect()
+        {
+            // What stores its elements has no block of running folds to sweep, as column sums do.
+            let reads = plan::inner_reads(vars, self.op, nest.inner);
+            match (self.lanes.is_none() && reads.across > reads.along).then(in_lanes).flatten() {
+                Some(plan) => self.row_lanes(&plan, outputs, || self.flat(&nest, outputs)),
+                None => self.flat(&nest, outputs),
+            }
+        } else if is_thread && let Some(plan) = in_lanes() {
+            self.row_lanes(&plan, outputs, || self.single_rows(outputs));
+        } else {
+            self.row_by_row(outputs);
+        }
+        operands(&whole)
     }
 
     /// Whether each array of the inner operation is certain to be exactly a row of an output.

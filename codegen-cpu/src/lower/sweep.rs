@@ -1,16 +1,15 @@
 //! Loops over a range of indices: whole groups of lanes, then a masked tail.
 
 use kenaz_imp::lower::{Array, Operand};
-use kenaz_imp::{Expr, Instr, Query, StoreHint, Var};
+use kenaz_imp::{Expr, Instr, Query, StoreHint};
 use kenaz_ir::{Prim, Scalar};
 
 use super::Level;
 use super::nest::{Nest, Range};
-use super::plan;
 
 pub(super) const LINE_BYTES: i64 = 64;
-/// In elements.
-const READ_AHEAD: i64 = 512;
+/// A shorter row is written past the cache only if it is whole groups of lanes, since its ends cannot be.
+const STREAMED_ROW_BYTES: i64 = 2048;
 
 /// Emits the values for an index. It may build those that are arrays in the given rows.
 pub(super) type Values<'f, 'a> = &'f dyn Fn(Expr<'a>, Vec<Option<Array<'a>>>) -> Vec<Operand<'a>>;
@@ -25,19 +24,33 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     pub(super) fn sweep_with(&self, range: Range<'a>, aside: Aside<'_, 'a>, visit: &dyn Fn(Expr<'a>)) {
-        let Some(lanes) = self.lanes else { return self.cx.repeat(range.start, range.end, visit) };
+        let Some(lanes) = self.lanes else { return self.one_by_one(range, visit) };
         let (groups, tail) = self.split(range, lanes.group);
         self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, aside, visit));
         self.in_lanes(lanes.register, |lane| self.masked_groups(tail, lanes.register, lane, visit));
     }
 
+    /// A loop without lanes of its own.
+    pub(super) fn one_by_one(&self, range: Range<'a>, visit: impl FnOnce(Expr<'a>)) {
+        self.cx.repeat(range.start, range.end, |index| {
+            if let Some(count) = self.errands.interleaved {
+                self.errands
+                    .upcoming
+                    .iter()
+                    .for_each(|&rows| self.fetch(rows, self.b.mul(index, count), count));
+            }
+            visit(index);
+        });
+    }
+
     /// Like [`sweep`](Self::sweep), with the least code: for a loop that takes little of the time.
     pub(super) fn sweep_narrowly(&self, range: Range<'a>, visit: &dyn Fn(Expr<'a>)) {
-        let Some(lanes) = self.lanes else { return self.cx.repeat(range.start, range.end, visit) };
+        let Some(lanes) = self.lanes else { return self.one_by_one(range, visit) };
         self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, visit));
     }
 
     /// Writes `values` to `outputs` at each index. `streaming` says whether to write past the cache.
+    /// An index may be visited twice, so the values must not depend on the outputs.
     pub(super) fn sweep_into(
         &self,
         range: Range<'a>,
@@ -47,7 +60,7 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         let b = self.b;
         let cached = |index| self.write(outputs, index, &values(index, self.rows(outputs, index)));
-        let (Some(lanes), Some(first), None) = (self.lanes, outputs.first(), streaming.as_int()) else {
+        let (Some(lanes), Some(first)) = (self.lanes, outputs.first()) else {
             return self.sweep(range, &cached);
         };
 
@@ -57,11 +70,30 @@ impl<'a> Nest<'_, 'a, '_> {
             Range::new(b, range.start, b.add(range.start, b.select(streaming, b.min(gap, range.len(b)), 0)));
         let (groups, tail) = self.split(Range { start: head.end, end: range.end }, lanes.group);
         self.store_groups(groups, lanes.group, outputs, streaming, &|_| (), values);
-        // One copy of the body serves both ends.
-        b.repeat(0, 2, 1, |end| {
-            let pick = |head, tail| b.select(b.eq(end, 0), head, tail);
-            let range = Range::new(b, pick(head.start, tail.start), pick(head.end, tail.end));
-            self.in_lanes(lanes.register, |lane| self.masked_groups(range, lanes.register, lane, &cached));
+        let registers = |part: Range<'a>| {
+            let count = i64::from(lanes.register);
+            self.in_lanes(lanes.register, |lane| {
+                b.repeat(part.start, part.end, count, |first| {
+                    // A whole register is stored faster than a part, unless it brings a streamed line back.
+                    let overlapping = b.max(b.min(first, b.sub(part.end, count)), range.start);
+                    let first = b.bind(b.select(streaming, first, overlapping));
+                    b.when(self.is_before(part.end, first, lane), || cached(b.bind(b.add(first, lane))));
+                });
+            });
+        };
+        match streaming.as_int() {
+            Some(0) => registers(tail),
+            _ => self.both([head, tail], |_, part| registers(part)),
+        }
+    }
+
+    /// One copy of the code for two ranges, in order. `fill` is told whether it has the first.
+    pub(super) fn both(&self, [first, second]: [Range<'a>; 2], fill: impl FnOnce(Expr<'a>, Range<'a>)) {
+        let b = self.b;
+        self.cx.repeat(0.into(), 2.into(), |turn| {
+            let is_first = b.bind(b.eq(turn, 0));
+            let pick = |first, second| b.select(is_first, first, second);
+            fill(is_first, Range::new(b, pick(first.start, second.start), pick(first.end, second.end)));
         });
     }
 
@@ -114,32 +146,16 @@ impl<'a> Nest<'_, 'a, '_> {
         self.b.bind(self.b.le(self.cpu.target.streaming_bytes.min(i64::MAX as u64) as i64, bytes))
     }
 
+    /// Whether rows of so many bytes gain by being written past the cache one by one.
+    pub(super) fn streams_well(&self, bytes: Expr<'a>) -> Expr<'a> {
+        let (b, group_bytes) = (self.b, i64::from(self.cpu.target.vector_bits) / 2);
+        b.or(b.le(STREAMED_ROW_BYTES, bytes), b.eq(b.and(bytes, group_bytes - 1), 0))
+    }
+
     /// Ends a thread that may have written past the cache.
     pub(super) fn fence(&self, streaming: Expr<'a>) {
         if self.errands.streaming.is_none() {
             self.b.when(streaming, || self.b.emit(Instr::StoreFence));
-        }
-    }
-
-    /// Starts to fetch `count` elements from `index` of each vector that the body reads in order.
-    pub(super) fn prefetch(&self, index: Expr<'a>, count: i64) {
-        for stream in plan::streams(&self.cx.program.vars, self.op) {
-            self.fetch(self.cx.operand(stream).array().memory, index, count);
-        }
-    }
-
-    /// Starts to fetch `count` elements from `index`.
-    pub(super) fn fetch(&self, memory: Var, index: Expr<'a>, count: i64) {
-        for offset in (0..count).step_by(LINE_BYTES as usize / memory.ty.prim().bytes()) {
-            self.b.emit(Instr::Prefetch(memory, self.b.add(index, offset)));
-        }
-    }
-
-    /// Fetches a little ahead of a group of `count` elements, for a kernel that is not reading all
-    /// the time, and so does not keep the hardware's prefetcher going.
-    pub(super) fn read_ahead(&self, first: Expr<'a>, count: i64) {
-        if self.level == Level::Host {
-            self.prefetch(self.b.add(first, READ_AHEAD), count);
         }
     }
 

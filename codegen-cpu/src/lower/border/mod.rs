@@ -44,6 +44,12 @@ impl<'a> Nest<'_, 'a, '_> {
             self.lanes.filter(|_| axes.len() > 1 && merge::can_merge(&self.cx.program.vars, self.op));
         let (middle, last) = axes.split_at(axes.len() - 1 - usize::from(merged.is_some()));
         let space = [middle, &[b.bind(b.product(last))]].concat();
+        let streaming = match (&space[..], outputs.first()) {
+            (&[_, .., line], Some(output)) => {
+                b.bind(b.and(streaming, self.streams_well(b.mul(line, output.prim().bytes() as i64))))
+            }
+            _ => streaming,
+        };
         self.for_each_row_of(&space, range, |middle, origin, range| {
             let outer = &[outer, middle].concat();
             let rows: Vec<_> = outputs.iter().map(|output| output.starting_at(b, origin)).collect();
@@ -70,13 +76,13 @@ impl<'a> Nest<'_, 'a, '_> {
             self.cx.apply_into(&self.op.body, &scalars(&[outer, &[column]].concat()), places)
         };
         let Some(stencil) = Stencil::of(&self.cx.program.vars, self.op) else {
-            return self.sweep_into(columns, outputs, streaming, &values);
+            return self.sweep_fetching(columns, outputs, streaming, &values);
         };
         let shortest = self.lanes.map_or(1, |lanes| lanes.register.into());
         stencil.for_each_row(self.cx, outer, columns, shortest, |row| {
             let values = |column, places| values(row.enter(column), places);
             let cell = |column| self.write(outputs, column, &values(column, self.rows(outputs, column)));
-            self.between_borders(row, &|border| self.one_by_one(border, &cell), || match self.lanes {
+            self.between_borders(row, &|border| self.cell_by_cell(border, &cell), || match self.lanes {
                 Some(lanes) => self.sweep_interior(row, lanes, outputs, streaming, aside, &values),
                 None => self.cx.repeat(row.interior.start, row.interior.end, cell),
             });
@@ -95,7 +101,7 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         let values = |position, _| self.element(&[outer, &[0.into(), position]].concat());
         let Some(stencil) = Stencil::merged(&self.cx.program.vars, self.op) else {
-            return self.sweep_into(range, outputs, streaming, &values);
+            return self.sweep_fetching(range, outputs, streaming, &values);
         };
         let border = |border| {
             self.for_each_row_of(&self.space[outer.len()..], border, |column, origin, channels| {
@@ -126,7 +132,7 @@ impl<'a> Nest<'_, 'a, '_> {
         stencil.for_each_row(self.cx, &[], range, 1, |row| {
             let element = |index| element(row.enter(index));
             let cell = |index| self.absorb(&total, monoids, &element(index));
-            self.between_borders(row, &|border| self.one_by_one(border, &cell), || {
+            self.between_borders(row, &|border| self.cell_by_cell(border, &cell), || {
                 self.absorb(&total, monoids, &self.fold(monoids, row.interior, &element));
             });
         });
@@ -143,7 +149,7 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     /// What is nested in a cell runs as it does in a lane of the interior, so that it rounds alike.
-    fn one_by_one(&self, range: Range<'a>, cell: &dyn Fn(Expr<'a>)) {
+    fn cell_by_cell(&self, range: Range<'a>, cell: &dyn Fn(Expr<'a>)) {
         let cells = || self.cx.repeat(range.start, range.end, cell);
         if self.lanes.is_some() { self.in_lanes(1, |_| cells()) } else { cells() }
     }
@@ -186,16 +192,6 @@ impl<'a> Nest<'_, 'a, '_> {
                     self.store_groups(groups, lanes.group, outputs, streaming, aside, values)
                 });
             });
-        });
-    }
-
-    /// One copy of the code for two ranges, in order. `fill` is told whether it has the first.
-    fn both(&self, [first, second]: [Range<'a>; 2], fill: impl FnOnce(Expr<'a>, Range<'a>)) {
-        let b = self.b;
-        self.cx.repeat(0.into(), 2.into(), |turn| {
-            let is_first = b.bind(b.eq(turn, 0));
-            let pick = |first, second| b.select(is_first, first, second);
-            fill(is_first, Range::new(b, pick(first.start, second.start), pick(first.end, second.end)));
         });
     }
 }

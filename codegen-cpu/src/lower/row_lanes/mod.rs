@@ -14,17 +14,20 @@
 mod interleave;
 mod plan;
 
-use kenaz_imp::lower::{Array, Operand};
-use kenaz_imp::{Expr, Var};
+use kenaz_imp::lower::Array;
+use kenaz_imp::{Expr, Instr, Var};
 use kenaz_ir::{Prim, Type};
 
 use self::interleave::interleave;
 pub(super) use self::plan::RowLanes;
 use self::plan::Staged;
 use super::Level;
-use super::nest::{Nest, Range, operands, scalars};
+use super::group::{CHUNK_FACTOR, Errands};
+use super::nest::{Nest, Range, scalars};
 use crate::vectorise::PIECE_BYTES;
 
+/// The size of a batch's buffers, unless one group takes more. Several fit the first-level cache.
+const BATCH_ELEMENTS: i64 = 1024;
 /// The most columns that are turned out at once, unless a piece has more. Those beyond the row are wasted.
 const TURNED_COLUMNS: i64 = 8;
 
@@ -38,9 +41,9 @@ struct Input<'a> {
 }
 
 impl<'a> Nest<'_, 'a, '_> {
-    pub(super) fn row_lanes(&self, plan: &RowLanes) -> Vec<Operand<'a>> {
-        let (b, depth, outputs) = (self.b, self.space.len(), self.outputs(0));
-        let flat = self.flattened(&outputs, depth);
+    /// Fills `outputs`, whose outer axes are made one. `otherwise` does where the rows are too few.
+    pub(super) fn row_lanes(&self, plan: &RowLanes, outputs: &[Array<'a>], otherwise: impl FnOnce()) {
+        let b = self.b;
         let inputs: Vec<_> = plan.staged.iter().map(|staged| self.input(staged)).collect();
         // Only a check in the body may keep it within an input of other extents.
         let has_all_rows = |input: &Input<'a>| {
@@ -51,10 +54,9 @@ impl<'a> Nest<'_, 'a, '_> {
         let fills_lanes = b.le(i64::from(plan.lanes.group), self.total);
         b.branch(
             b.and(fills_lanes, b.all(inputs.iter().map(has_all_rows))),
-            || self.with_lanes(Some(plan.lanes)).groups_of_rows(plan, &inputs, &flat),
-            || self.single_rows(&flat),
+            || self.with_lanes(Some(plan.lanes)).batches_of_rows(plan, &inputs, outputs),
+            otherwise,
         );
-        operands(&outputs)
     }
 
     fn input(&self, staged: &Staged) -> Input<'a> {
@@ -66,7 +68,7 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     /// Scalar code, which gives the same bits as the lanes.
-    fn single_rows(&self, outputs: &[Array<'a>]) {
+    pub(super) fn single_rows(&self, outputs: &[Array<'a>]) {
         self.for_each_chunk(self.total, self.chunk_len_of(1, 1), |_, range| {
             self.cpu.at(Level::Lane, || {
                 self.cx.repeat(range.start, range.end, |row| {
@@ -81,60 +83,85 @@ impl<'a> Nest<'_, 'a, '_> {
         });
     }
 
-    fn groups_of_rows(&self, plan: &RowLanes, inputs: &[Input<'a>], outputs: &[Array<'a>]) {
+    /// Each step runs for a batch of groups before the next starts, so that a group does not wait for
+    /// its own stores.
+    fn batches_of_rows(&self, plan: &RowLanes, inputs: &[Input<'a>], outputs: &[Array<'a>]) {
         let (b, count) = (self.b, self.group());
         let widths: Vec<_> = outputs.iter().map(|output| b.bind(b.product(&output.shape[1..]))).collect();
-        let bytes =
-            outputs.iter().zip(&widths).map(|(output, &width)| b.mul(width, output.prim().bytes() as i64));
-        let streaming = self.exceeds_cache(b.mul(self.total, bytes.fold(0.into(), |a: Expr, n| b.add(a, n))));
-        // A turn moves whole pieces of rows, and so may go a little past their end.
-        let buffer = |prim, columns| {
-            let count = b.mul(b.add(columns, PIECE_BYTES as i64), count);
-            self.worker_buffers(&[Type::scalar(prim)], b.bind(count))[0]
-        };
-        let for_inputs: Vec<_> =
-            inputs.iter().map(|input| buffer(input.staged.prim(), input.columns)).collect();
-        let [for_results, for_turned]: [Vec<_>; 2] = [(); 2].map(|()| {
-            outputs.iter().zip(&widths).map(|(output, &width)| buffer(output.prim(), width)).collect()
-        });
+        let streaming = self.exceeds_cache(b.mul(self.total, self.row_bytes(outputs)));
+        let all_widths = widths.iter().copied().chain(inputs.iter().map(|input| input.columns));
+        let widest = all_widths.fold(Expr::from(1), |widest, width| b.max(widest, width));
+        let batch = b.bind(b.mul(b.max(b.div(BATCH_ELEMENTS / count, widest), 1), count));
 
-        self.for_each_chunk(self.total, self.chunk_len(count), |_, range| {
-            let [turned_in, results, turned_out] = [&for_inputs, &for_results, &for_turned]
-                .map(|buffers| self.own_part(buffers).iter().map(|own| own.memory).collect::<Vec<_>>());
-            self.cx.repeat(0.into(), b.div_ceil(range.len(b), count), |group| {
-                // The last group moves back until it is full, and delivers only the rows that are its own.
-                let own = b.bind(b.add(range.start, b.mul(group, count)));
-                let first = b.bind(b.min(own, b.sub(self.total, count)));
-                inputs.iter().zip(&turned_in).for_each(|(input, &to)| self.turn_in(input, first, to));
-                self.run_group(plan, first, &turned_in, &results);
+        self.for_each_chunk(self.total, self.chunk_len_of(CHUNK_FACTOR, count), |_, range| {
+            // A turn moves whole pieces of rows, and so may go a little past their end.
+            let buffer = |prim, width| {
+                self.cx.allocate(prim, &[b.add(b.mul(batch, width), PIECE_BYTES as i64 * count)])
+            };
+            let turned_in: Vec<_> =
+                inputs.iter().map(|input| buffer(input.staged.prim(), input.columns)).collect();
+            let results: Vec<_> =
+                outputs.iter().zip(&widths).map(|(output, &width)| buffer(output.prim(), width)).collect();
+            let turned_out: Vec<_> = (outputs.iter().zip(&widths))
+                .map(|(output, &width)| (output.shape.len() > 1).then(|| buffer(output.prim(), width)))
+                .collect();
+
+            let (whole, rest) = self.split(range, plan.lanes.group);
+            let batches = b.add(b.div_ceil(whole.len(b), batch), b.min(rest.len(b), 1));
+            self.cx.repeat(0.into(), batches, |number| {
+                // The last rows move back to fill a group, and only they are delivered.
+                let own = b.bind(b.min(b.add(range.start, b.mul(number, batch)), whole.end));
+                let is_rest = b.bind(b.eq(own, whole.end));
+                let rows = Range::new(
+                    b,
+                    b.select(is_rest, b.sub(range.end, count), own),
+                    b.select(is_rest, range.end, b.min(b.add(own, batch), whole.end)),
+                );
+                inputs.iter().zip(&turned_in).for_each(|(input, to)| self.turn_in(input, rows, to.memory));
+                b.repeat(0, rows.len(b), count, |offset| {
+                    let first = b.bind(b.add(rows.start, offset));
+                    let part =
+                        |buffer: &Array<'a>, width| b.name(b.offset(buffer.memory, b.mul(offset, width)));
+                    let given: Vec<_> =
+                        turned_in.iter().zip(inputs).map(|(all, input)| part(all, input.columns)).collect();
+                    let places: Vec<_> =
+                        results.iter().zip(&widths).map(|(all, &width)| part(all, width)).collect();
+                    self.fetching(inputs, b.add(first, batch), || {
+                        self.run_group(plan, first, &given, &places)
+                    });
+                });
 
                 for (k, (output, &width)) in outputs.iter().zip(&widths).enumerate() {
-                    let mut rows = results[k];
-                    if output.shape.len() > 1 {
-                        self.turn_out(rows, width, turned_out[k]);
-                        rows = turned_out[k];
-                    }
+                    turned_out[k]
+                        .inspect(|to| self.turn_out(results[k].memory, rows.len(b), width, to.memory));
+                    let in_order = turned_out[k].unwrap_or(results[k]).memory;
                     let [origin, start, end] =
-                        [first, own, b.add(first, count)].map(|row| b.bind(b.mul(row, width)));
+                        [rows.start, own, rows.end].map(|row| b.bind(b.mul(row, width)));
                     let elements = Array::view(output.memory, b.slice(&[end]));
                     self.sweep_into(Range { start, end }, &[elements], streaming, &|index, _| {
-                        vec![b.bind(b.load(rows, b.sub(index, origin))).into()]
+                        vec![b.bind(b.load(in_order, b.sub(index, origin))).into()]
                     });
                 }
             });
             self.fence(streaming);
+            self.release(&[turned_in, results, turned_out.into_iter().flatten().collect()].concat());
         });
-        self.release(&[for_inputs, for_results, for_turned].concat());
+    }
+
+    /// Has the body that `fill` emits fetch the inputs of a group to come, from row `first`.
+    fn fetching(&self, inputs: &[Input<'a>], first: Expr<'a>, fill: impl FnOnce()) {
+        let b = self.b;
+        let upcoming =
+            inputs.iter().map(|input| b.name(b.offset(input.staged.memory, b.mul(first, input.pitch))));
+        let errands =
+            Errands { upcoming: upcoming.collect(), interleaved: Some(self.group()), ..Errands::default() };
+        self.with_errands(self.costliest_pass().map(|pass| (pass.body.params[0], errands)), fill);
     }
 
     /// Runs the body for the rows from `first`, between interleaved buffers.
     fn run_group(&self, plan: &RowLanes, first: Expr<'a>, inputs: &[Var], results: &[Var]) {
         let (b, cx) = (self.b, self.cx);
         let staged: Vec<_> = plan.staged.iter().map(|staged| staged.array).collect();
-        let whole = cx.operands(&staged);
-        let stand_ins =
-            whole.iter().zip(inputs).map(|(whole, &own)| Array::view(own, whole.array().shape).into());
-        cx.define(&staged, stand_ins);
         self.in_lanes(plan.lanes.group, |lane| {
             let body = b.block(|| {
                 let place = |(element, &own): (&Type, _)| {
@@ -142,32 +169,35 @@ impl<'a> Nest<'_, 'a, '_> {
                 };
                 let places: Vec<_> = self.op.elements.iter().zip(results).map(place).collect();
                 let point = scalars(&self.unflatten(b.bind(b.add(first, lane)), self.space));
-                self.write(
-                    &places,
-                    0.into(),
-                    &cx.apply_into(&plan.body, &point, self.rows(&places, 0.into())),
-                );
+                let apply = || cx.apply_into(&plan.body, &point, self.rows(&places, 0.into()));
+                self.write(&places, 0.into(), &self.with_arrays_at(&staged, inputs, apply));
             });
             b.splice(interleave(b, body, lane, plan.lanes.group, &[inputs, results].concat()));
         });
-        cx.define(&staged, whole);
     }
 
     /// The vectoriser makes transposes of these loads, as each lane walks along a row.
-    fn turn_in(&self, input: &Input<'a>, first: Expr<'a>, to: Var) {
+    fn turn_in(&self, input: &Input<'a>, rows: Range<'a>, to: Var) {
         let (b, count, &Input { staged, pitch, columns }) = (self.b, self.group(), input);
-        let piece = piece_len(staged.prim());
-        let (padded, last_row) = (b.bind(b.and(b.add(columns, piece - 1), -piece)), b.add(first, count - 1));
-        let has_room = b.le(b.add(b.mul(last_row, pitch), padded), staged.count(b));
-        let columns = b.bind(b.select(has_room, padded, columns));
-        let lanes = self.register_len(staged.prim());
-        b.repeat(0, count, lanes, |top| {
-            self.in_lanes(lanes as u16, |lane| {
-                let row = b.bind(b.add(top, lane));
-                let start = b.bind(b.mul(b.add(first, row), pitch));
-                b.repeat(0, columns, 1, |column| {
-                    let element = b.bind(b.load(staged.memory, b.add(start, column)));
-                    b.store(to, b.add(b.mul(column, count), row), element);
+        let from = b.name(b.offset(staged.memory, b.mul(rows.start, pitch)));
+        let (piece, lanes) = (piece_len(staged.prim()), self.register_len(staged.prim()));
+        let padded = b.bind(b.and(b.add(columns, piece - 1), -piece));
+        let has_room = b.le(b.add(b.mul(b.sub(rows.end, 1), pitch), padded), staged.count(b));
+        let reach = b.bind(b.select(has_room, padded, columns));
+        let is_single = b.and(b.eq(pitch, 1), b.eq(columns, 1));
+        self.unless_single(is_single, [from, to], rows.len(b), || {
+            b.repeat(0, rows.len(b), lanes, |top| {
+                let group = b.bind(b.and(top, -count));
+                let to = b.name(b.offset(to, b.add(b.mul(group, columns), b.sub(top, group))));
+                self.in_lanes(lanes as u16, |lane| {
+                    let start = b.bind(b.mul(b.add(top, lane), pitch));
+                    b.repeat(0, reach, 1, |column| {
+                        b.store(
+                            to,
+                            b.add(b.mul(column, count), lane),
+                            b.bind(b.load(from, b.add(start, column))),
+                        );
+                    });
                 });
             });
         });
@@ -175,19 +205,37 @@ impl<'a> Nest<'_, 'a, '_> {
 
     /// Here a lane is a column. What a row's last columns spill into the next row is overwritten, since
     /// rows are written in order and their first columns last.
-    fn turn_out(&self, from: Var, width: Expr<'a>, to: Var) {
+    fn turn_out(&self, from: Var, rows: Expr<'a>, width: Expr<'a>, to: Var) {
         let (b, count, prim) = (self.b, self.group(), from.ty.prim());
         let lanes = self.register_len(prim).min(TURNED_COLUMNS.max(piece_len(prim)));
         let last = b.bind(b.and(b.sub(width, 1), -lanes));
-        b.repeat(0, width, lanes, |done| {
-            self.in_lanes(lanes as u16, |lane| {
-                let column = b.bind(b.add(b.sub(last, done), lane));
-                let start = b.bind(b.mul(column, count));
-                b.repeat(0, count, 1, |row| {
-                    b.store(to, b.add(b.mul(row, width), column), b.bind(b.load(from, b.add(start, row))));
+        self.unless_single(b.eq(width, 1), [from, to], rows, || {
+            b.repeat(0, rows, count, |group| {
+                let [from, to] = [from, to].map(|batch| b.name(b.offset(batch, b.mul(group, width))));
+                b.repeat(0, width, lanes, |done| {
+                    self.in_lanes(lanes as u16, |lane| {
+                        let column = b.bind(b.add(b.sub(last, done), lane));
+                        let start = b.bind(b.mul(column, count));
+                        b.repeat(0, count, 1, |row| {
+                            b.store(
+                                to,
+                                b.add(b.mul(row, width), column),
+                                b.bind(b.load(from, b.add(start, row))),
+                            );
+                        });
+                    });
                 });
             });
         });
+    }
+
+    /// Rows of one element have the same layout either way, so a copy turns them.
+    fn unless_single(&self, is_single: Expr<'a>, [from, to]: [Var; 2], rows: Expr<'a>, turn: impl FnOnce()) {
+        self.b.branch(
+            is_single,
+            || self.b.emit(Instr::Copy { to: to.into(), from: from.into(), count: rows }),
+            turn,
+        );
     }
 
     /// How many rows of a group fill a register.

@@ -1,10 +1,10 @@
 //! Whether a map's rows can run in lanes, and which inputs are turned in for them.
 
-use indexmap::IndexMap;
 use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, VarId, Vars};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::CpuTarget;
+use crate::lower::own_reads::{own_reads, read_at_origin};
 use crate::lower::plan::{self, Lanes};
 
 pub(in crate::lower) struct RowLanes {
@@ -43,13 +43,14 @@ impl RowLanes {
             return None;
         }
 
-        let staged = stage(vars, map, &inside, &extents, &index_extents);
-        let staged_arrays: FxHashSet<_> = staged.iter().map(|staged| staged.array).collect();
-        let mut lockstep = Lockstep { vars, inside, private: staged_arrays.clone() };
-        lockstep.body(&map.body, true).then(|| {
-            let mut body = map.body.clone();
-            read_first_rows(&mut body, &staged_arrays, map.space.len());
-            Self { lanes: plan::widths(vars, map, target), staged, body }
+        let staged = stage(vars, map, &extents, &index_extents);
+        let arrays: Vec<_> = staged.iter().map(|staged| staged.array).collect();
+        let mut lockstep = Lockstep { vars, inside, private: arrays.iter().copied().collect() };
+        let lanes = plan::widths(vars, map, target);
+        lockstep.body(&map.body, true).then(|| Self {
+            lanes,
+            staged,
+            body: read_at_origin(&map.body, &arrays),
         })
     }
 }
@@ -58,26 +59,12 @@ impl RowLanes {
 fn stage(
     vars: &Vars,
     map: &SegOp,
-    inside: &FxHashSet<Atom>,
     extents: &FxHashSet<Atom>,
     index_extents: &FxHashMap<Atom, Atom>,
 ) -> Vec<Staged> {
-    let point: Vec<Atom> = map.body.params.iter().map(|&index| index.into()).collect();
-    let mut reads = IndexMap::<VarId, Vec<&[Atom]>>::new();
-    map.body.for_each_stmt(&mut |stmt| {
-        if let Op::Index { array, indices } = &stmt.op
-            && let Some(within_row) = indices.strip_prefix(&point[..])
-            && !inside.contains(&Atom::from(*array))
-            && vars[*array].rank() > point.len()
-        {
-            reads.entry(*array).or_default().push(within_row);
-        }
-    });
-    let mut mentions = FxHashMap::<VarId, usize>::default();
-    map.body.for_each_use(vars, &mut |var| *mentions.entry(var).or_default() += 1);
-    reads.retain(|array, reads| mentions[array] == reads.len());
-
-    let staged = reads.into_iter().filter_map(|(array, reads)| match &vars[array].shape[point.len()..] {
+    let (reads, depth) = (own_reads(vars, map), map.space.len());
+    let staged = reads.into_iter().filter_map(|(array, reads)| match &vars[array].shape[depth..] {
+        [] => None,
         row if row.iter().all(|extent| extents.contains(extent)) => Some(Staged { array, read_below: None }),
         [_] => {
             let bounds = reads.iter().map(|indices| index_extents.get(indices.first()?).copied());
@@ -86,15 +73,6 @@ fn stage(
         _ => None,
     });
     staged.collect()
-}
-
-fn read_first_rows(body: &mut Body, staged: &FxHashSet<VarId>, depth: usize) {
-    for stmt in &mut body.stmts {
-        match &mut stmt.op {
-            Op::Index { array, indices } if staged.contains(array) => indices[..depth].fill(Atom::size(0)),
-            op => op.for_each_body_mut(|nested| read_first_rows(nested, staged, depth)),
-        }
-    }
 }
 
 /// Finds whether all lanes make and free the same blocks together, and whether the layout of each

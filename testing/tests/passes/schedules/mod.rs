@@ -63,6 +63,16 @@ fn row_scans_keep_their_order() {
 }
 
 #[test]
+fn column_scans_keep_their_order() {
+    agree(include_str!("column_scans.kir"), &[("group", 128), ("flat", 256)]);
+}
+
+#[test]
+fn lanes_run_on_across_the_ends_of_rows() {
+    agree(include_str!("short_rows.kir"), &[("thread", 128), ("thread", 512)]);
+}
+
+#[test]
 fn lanes_refuse_rows_that_would_not_allocate_together() {
     let text = include_str!("divergent.kir");
     assert_eq!(imp(text, "thread"), imp(text, "group"));
