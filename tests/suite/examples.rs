@@ -131,6 +131,17 @@ fn histogram_of_the_even_keys() {
     });
 }
 
+#[test]
+fn stencil_in_a_loop() {
+    everywhere(|| {
+        let spread = compile(|steps: Val<i64>, grid: Arr2<i32>| {
+            for_loop(steps, grid, |_, g| g.stencil_2d(Boundary::Wrap, |w| w.at([0, -1]) + w.at([1, 0])))
+        })?;
+        assert_eq!(spread.call(1, &array![[1, 2, 3], [10, 20, 30]])?, array![[13, 21, 32], [31, 12, 23]]);
+        Ok(())
+    });
+}
+
 fn conjugate_gradient<T: Float>(a: Arr2<T>, b: Arr1<T>) -> Arr1<T> {
     let start = (b * lit::<T>(0.0), b, b, (b * b).sum(), 0);
     let (x, ..) = while_loop(

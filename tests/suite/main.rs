@@ -14,4 +14,5 @@ mod pipelines;
 mod pitfalls;
 mod random;
 mod stages;
+mod stencils;
 mod support;

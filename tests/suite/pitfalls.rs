@@ -159,6 +159,25 @@ fn a_scatter_checks_each_axis() {
 }
 
 #[test]
+fn a_stencil_reaches_further_than_the_array_is_long() {
+    on_every_target(|target| {
+        let f = compile_for(target, |xs: Arr1<i32>| {
+            [Boundary::Wrap, Boundary::Mirror]
+                .map(|edge| xs.stencil_1d(edge, |w| 10 * w.at([-1]) + w.at([4])))
+        })?;
+        let table: [[&[i32]; 3]; 3] = [
+            [&[1, 2, 3], &[32, 13, 21], &[21, 12, 23]],
+            [&[1, 2], &[21, 12], &[21, 12]],
+            [&[7], &[77], &[77]],
+        ];
+        for [xs, wrapped, mirrored] in table {
+            assert_eq!(f.call(xs)?.map(|got| got.to_vec()), [wrapped, mirrored]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_failure_does_not_escape_a_loop_that_never_runs() {
     on_every_target(|target| {
         let f = compile_for(target, |n: Val<i64>, xs: Arr1<i32>, d: Val<i32>| {

@@ -6,7 +6,9 @@ use std::process::Command;
 use kenaz_ir::text::{parse, parse_values};
 use kenaz_ir::{Conflict, Failure, Fault, Op, Prim, Program, Scalar, ScalarOp, Span, Stmt, Value};
 use kenaz_testing::file_test;
-use kenaz_testing::random::{Case, Outcome, agree, check_cpu, check_passes, check_target, search};
+use kenaz_testing::random::{
+    Case, Outcome, agree, check_cpu, check_passes, check_sim, check_target, search, search_among,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -45,13 +47,25 @@ fn native_code_agrees_with_the_interpreter() {
 }
 
 #[test]
+fn pipelines_of_stencils_agree_with_the_interpreter() {
+    for seed in 0..6 {
+        let test = |case: &Case| check_cpu(case, seed).and_then(|()| check_sim(case, seed));
+        if let Some(counterexample) =
+            search_among(|seed| Case::stencil_pipeline(seed, 3), [seed], test).next()
+        {
+            panic!("\n{counterexample}");
+        }
+    }
+}
+
+#[test]
 fn the_command_searches_and_refuses_bad_arguments() {
     let run = |args: &str| {
         let output =
             Command::new(env!("CARGO_BIN_EXE_random-programs")).args(args.split(' ')).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
-    for search in ["passes 1..3 2", "cpu 1..3 2", "sim 1..3 2"] {
+    for search in ["passes 1..3 2", "cpu 1..3 2", "sim 1..3 2", "stencils sim 1..3 1"] {
         assert_eq!(run(search), (0, "0 of 2 seeds failed\n".to_owned()));
     }
     assert_eq!(Case::from_file(&run("show 1 3").1).unwrap().inputs, Case::generate(1, 3).inputs);

@@ -6,7 +6,7 @@ use kenaz::imp::device::Device;
 use kenaz::ir::Prim;
 use kenaz::prelude::*;
 use kenaz_testing::hand_built;
-use kenaz_testing::random::{check_gpu, search};
+use kenaz_testing::random::{Case, check_gpu, search, search_among};
 
 use super::assert_refused;
 use crate::support::{self, on_gpus};
@@ -28,6 +28,18 @@ fn each_hand_built_program_runs() {
 fn a_sample_of_random_programs_agrees_with_the_interpreter() {
     for seed in (0..12).filter(|_| support::gpu().is_some()) {
         if let Some(counterexample) = search([seed], 5, |case| check_gpu(case, seed)).next() {
+            panic!("{counterexample}");
+        }
+    }
+}
+
+#[test]
+fn a_sample_of_stencil_pipelines_agrees_with_the_interpreter() {
+    for seed in (0..4).filter(|_| support::gpu().is_some()) {
+        let test = |case: &Case| check_gpu(case, seed);
+        if let Some(counterexample) =
+            search_among(|seed| Case::stencil_pipeline(seed, 3), [seed], test).next()
+        {
             panic!("{counterexample}");
         }
     }

@@ -76,7 +76,7 @@ pub(crate) fn scans_on_host(maps: &[i32]) -> [Vec<i32>; 4] {
 
 /// Asserts that the error says `message`, and points into the caller's file.
 #[track_caller]
-fn fails<T>(result: Result<T, Error>, message: &str) {
+pub(crate) fn fails<T>(result: Result<T, Error>, message: &str) {
     let Err(error) = result else { panic!("no error, where `{message}` was expected") };
     let error = error.to_string();
     assert!(error.contains(message) && error.contains(Location::caller().file()), "{error}");
