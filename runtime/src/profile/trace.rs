@@ -1,33 +1,54 @@
 //! A profile in the Trace Event Format.
 
+use std::fmt;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use nojson::{JsonObjectFormatter, array, object};
 
 use super::{Event, Profile};
+
+const CALLS: u32 = 1;
+const KERNELS: u32 = 2;
 
 impl Profile {
     /// The [`events`](Self::events) as JSON that Perfetto and `chrome://tracing` open. Calls and
     /// kernels have a track each.
     pub fn trace(&self) -> String {
-        let track = |tid, name| json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": { "name": name } });
-        let tracks = [track(CALLS, "calls"), track(KERNELS, "kernels")];
-        let events = tracks.into_iter().chain(self.events.iter().map(|event| self.slice(event)));
-        let lines: Vec<_> = events.map(|event| event.to_string()).collect();
-        format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", lines.join(",\n"))
+        let events = array(|f| {
+            for (track, name) in [(CALLS, "calls"), (KERNELS, "kernels")] {
+                f.element(object(|f| {
+                    heading(f, "M", "thread_name", track)?;
+                    f.member("args", object(|f| f.member("name", name)))
+                }))?;
+            }
+            f.elements(self.events.iter().map(|event| object(move |f| self.slice(f, event))))
+        });
+        format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":{events}}}\n")
     }
 
-    fn slice(&self, &Event { kernel, start, time, bytes }: &Event) -> Value {
-        let (tid, name, args) = match kernel.map(|position| &self.kernels[position]) {
-            Some(kernel) => {
-                (KERNELS, &*kernel.name, json!({ "source": kernel.span.to_string(), "bytes": bytes }))
-            }
-            None => (CALLS, "call", json!({ "peak_bytes": bytes })),
-        };
+    fn slice(
+        &self,
+        f: &mut JsonObjectFormatter,
+        &Event { kernel, start, time, bytes }: &Event,
+    ) -> fmt::Result {
+        if let Some(kernel) = kernel.map(|position| &self.kernels[position]) {
+            heading(f, "X", &kernel.name, KERNELS)?;
+            f.member(
+                "args",
+                object(|f| {
+                    f.member("source", kernel.span.to_string()).and_then(|()| f.member("bytes", bytes))
+                }),
+            )?;
+        } else {
+            heading(f, "X", "call", CALLS)?;
+            f.member("args", object(|f| f.member("peak_bytes", bytes)))?;
+        }
         let micros = |time: Duration| time.as_nanos() as f64 / 1000.0;
-        json!({ "ph": "X", "name": name, "pid": 1, "tid": tid, "ts": micros(start), "dur": micros(time), "args": args })
+        f.members([("ts", micros(start)), ("dur", micros(time))])
     }
 }
 
-const CALLS: u32 = 1;
-const KERNELS: u32 = 2;
+fn heading(f: &mut JsonObjectFormatter, phase: &str, name: &str, track: u32) -> fmt::Result {
+    f.members([("ph", phase), ("name", name)])?;
+    f.members([("pid", 1), ("tid", track)])
+}

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use kenaz_ir::{Program, Span};
-use serde_json::{Value, json};
+use nojson::{JsonParseError, RawJson, RawJsonValue};
 use sha2::{Digest, Sha256};
 
 use crate::{CompiledProgram, Error, ErrorKind};
@@ -59,29 +59,40 @@ impl Tuning {
 
     /// An error is the rest of a sentence about the file.
     fn read(text: &str) -> Result<Self, String> {
-        let json: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("is not valid JSON: {error}"))?;
-        if json["format"] != FORMAT {
+        let text = text.trim_start_matches('\u{feff}');
+        let malformed = |error: JsonParseError| match error.get_line_and_column_numbers(text) {
+            Some((line, column)) => format!("is malformed at line {line}, column {column}: {error}"),
+            None => format!("is malformed: {error}"),
+        };
+        let json = RawJson::parse(text).map_err(malformed)?;
+        let json = json.value();
+        if string(json, "format").ok().as_deref() != Some(FORMAT) {
             return Err(format!("lacks `\"format\": \"{FORMAT}\"`, so it is some other kind of JSON"));
         }
-        if json["version"] != VERSION {
-            let found = &json["version"];
-            return Err(format!("has version {found}, and this release of kenaz reads version {VERSION}"));
+        let version = member(json, "version").map_err(malformed)?.as_raw_str();
+        if version != VERSION.to_string() {
+            return Err(format!("has version {version}, and this release of kenaz reads version {VERSION}"));
         }
-        let text =
-            |key: &str| json[key].as_str().map(str::to_owned).ok_or(format!("lacks the string `{key}`"));
-        let size = |(name, value): (&String, &Value)| match value.as_i64() {
-            Some(value) => Ok((name.clone(), value)),
-            None => Err(format!("gives the size `{name}` the value {value}, which is not a 64-bit integer")),
-        };
-        let sizes = json["sizes"].as_object().ok_or("lacks the object `sizes`")?;
+        Self::of_json(json).map_err(malformed)
+    }
+
+    fn of_json(json: RawJsonValue) -> Result<Self, JsonParseError> {
+        let size = |(name, value): (RawJsonValue, RawJsonValue)| Ok((name.try_into()?, value.try_into()?));
         Ok(Self {
-            program: ProgramId { name: text("program")?, fingerprint: text("fingerprint")? },
-            device: text("device")?,
-            sizes: sizes.iter().map(size).collect::<Result<_, _>>()?,
+            program: ProgramId { name: string(json, "program")?, fingerprint: string(json, "fingerprint")? },
+            device: string(json, "device")?,
+            sizes: member(json, "sizes")?.to_object()?.map(size).collect::<Result<_, JsonParseError>>()?,
             file: None,
         })
     }
+}
+
+fn member<'t, 'r>(object: RawJsonValue<'t, 'r>, name: &str) -> Result<RawJsonValue<'t, 'r>, JsonParseError> {
+    object.to_member(name)?.required()
+}
+
+fn string(object: RawJsonValue, name: &str) -> Result<String, JsonParseError> {
+    member(object, name)?.try_into()
 }
 
 impl CompiledProgram {
@@ -135,13 +146,18 @@ impl fmt::Display for ProgramId {
 
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let sizes: Value = self.sizes().collect();
         let ProgramId { name, fingerprint } = &self.program;
-        let json = json!({
-            "format": FORMAT, "version": VERSION,
-            "program": name, "fingerprint": fingerprint, "device": self.device, "sizes": sizes,
+        let json = nojson::json(|f| {
+            f.set_indent_size(2);
+            f.set_spacing(true);
+            f.object(|f| {
+                f.member("format", FORMAT)?;
+                f.member("version", VERSION)?;
+                f.members([("program", name), ("fingerprint", fingerprint), ("device", &self.device)])?;
+                f.member("sizes", nojson::object(|f| f.members(self.sizes())))
+            })
         });
-        writeln!(f, "{json:#}")
+        writeln!(f, "{json}")
     }
 }
 

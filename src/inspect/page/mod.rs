@@ -3,12 +3,14 @@
 //! All that comes from the program goes in as one JSON value, which the scripts turn into text
 //! nodes. So no name or line of source is ever parsed as markup.
 
+mod json;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 use kenaz_ir::Span;
-use serde_json::{Value, json};
 
+use self::json::{Value, json};
 use super::dataflow::{Buffer, Dataflow, Task};
 use super::explain::Note;
 use super::sources::{SourceFile, Sources};
@@ -32,7 +34,7 @@ pub(super) fn render(inspection: &Inspection) -> String {
         include_str!("page.html"),
         style = include_str!("page.css"),
         // Inside a script element, only `<` can start anything but text.
-        data = data.to_string().replace('<', "\\u003c"),
+        data = data.0.replace('<', "\\u003c"),
         script = [
             include_str!("text.js"),
             include_str!("panes.js"),

@@ -1,9 +1,6 @@
-//! Seeing what the compiler did: the stages, the explanation and the page.
+//! Seeing what the compiler did: the stages and the explanation.
 
-mod browser;
 mod explain;
-mod harris;
-mod page;
 mod stages;
 
 use kenaz::{GpuTarget, Isa, Target};

@@ -1,19 +1,30 @@
 //! The HTML page.
 
+mod browser;
+mod harris;
+
 use std::fs;
 use std::path::Path;
 
 use kenaz::ir::text::{parse, parse_named};
 use kenaz::prelude::*;
-use kenaz::{Inspection, inspect, inspect_program};
+use kenaz::{GpuTarget, Inspection, Isa, inspect, inspect_program};
 use serde_json::{Value, json};
 
-use super::browser::Browser;
-use super::harris::harris;
-use super::{avx2, line_with, machines};
-use crate::support::{Outcome, cpu};
+use self::browser::Browser;
+use self::harris::harris;
+
+type Outcome = Result<(), kenaz::Error>;
 
 const MARKUP: &str = "</script><img src=x onerror=\"document.title='broken'\"><!-- &amp; {data} \u{2028}漢";
+
+fn avx2() -> Target {
+    Target::cpu().isa(Isa::Avx2)
+}
+
+fn machines() -> [Target; 2] {
+    [avx2(), Target::described_gpu(GpuTarget::WEBGPU)]
+}
 
 /// The data that the page's scripts get.
 fn data(inspection: &Inspection) -> Value {
@@ -68,7 +79,8 @@ fn follows_the_pointer(browser: &mut Browser, harris: &Inspection, code: &str) {
     browser.open(&harris.html());
     assert_eq!(browser.texts(".lit"), [""; 0]);
 
-    let line = line_with(include_str!("harris.rs"), "let trace");
+    let line =
+        include_str!("harris.rs").lines().position(|line| line.contains("let trace")).unwrap() as u32 + 1;
     browser.point_at(&format!("#files .row[data-line='{line}']"));
     let listing = &harris.stage(code).unwrap().listing;
     let lines: Vec<_> = listing.lines().enumerate().filter(|(_, (_, span))| span.line == line).collect();
@@ -132,7 +144,7 @@ fn only_source_code_is_read_into_the_page() -> Outcome {
         let text = format!(
             "kenaz 1 source fn f(%x: f32) {{ %y = neg(%x) @ {path:?}:1:1 %z = abs(%y) @ {path:?}:99:900 yield %z }}"
         );
-        let inspection = inspect_program(&cpu(), parse(&text).unwrap())?;
+        let inspection = inspect_program(&avx2(), parse(&text).unwrap())?;
         assert_eq!(inspection.html().contains("first \u{fffd} line"), is_read, "{name}");
     }
     Ok(())

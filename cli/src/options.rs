@@ -1,0 +1,157 @@
+//! The options that several commands share.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use kenaz::{GpuTarget, Isa, Target, Tuning};
+
+use crate::error::{Error, Result};
+
+/// What the code is made for.
+#[derive(Args)]
+#[command(next_help_heading = "Target")]
+pub(crate) struct TargetOptions {
+    /// The kind of machine [default: $KENAZ_TARGET, or else cpu]
+    #[arg(short, long)]
+    target: Option<Machine>,
+    /// The CPU's instructions [default: this machine's]
+    #[arg(long)]
+    isa: Option<Instructions>,
+    /// The width of the CPU's vectors: 128, 256 or 512
+    #[arg(long, value_name = "BITS")]
+    vector_bits: Option<u32>,
+    /// Store every array, and simplify nothing
+    #[arg(long)]
+    no_optimise: bool,
+}
+
+/// How the code runs.
+#[derive(Args)]
+#[command(next_help_heading = "Target")]
+pub(crate) struct RunOptions {
+    #[command(flatten)]
+    target: TargetOptions,
+    /// The most CPU threads [default: $KENAZ_THREADS, or else all cores]
+    #[arg(long, value_name = "COUNT")]
+    threads: Option<usize>,
+    /// Take the named sizes from a file that `tune` wrote [default: $KENAZ_TUNING]
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
+    /// Set a named size; `sizes` lists them
+    #[arg(long, value_name = "NAME=VALUE", value_parser = named_size)]
+    size: Vec<(String, i64)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Machine {
+    /// Native code
+    Cpu,
+    /// A GPU with all of its features
+    Gpu,
+    /// A GPU within WebGPU's default limits
+    Webgpu,
+    /// The simulated GPU
+    Sim,
+    /// The reference interpreter
+    Interp,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Instructions {
+    Portable,
+    Avx2,
+    Avx512,
+    Neon,
+}
+
+impl TargetOptions {
+    /// A target to look at code for, which needs no device.
+    pub(crate) fn described(&self) -> Result<Target> {
+        self.with_gpu(|is_webgpu| {
+            Ok(Target::described_gpu(if is_webgpu { GpuTarget::WEBGPU } else { GpuTarget::FULL }))
+        })
+    }
+
+    fn with_gpu(&self, gpu: impl FnOnce(bool) -> Result<Target>) -> Result<Target> {
+        let mut target = match self.machine()? {
+            Machine::Cpu => Target::cpu(),
+            Machine::Gpu => gpu(false)?,
+            Machine::Webgpu => gpu(true)?,
+            Machine::Sim => Target::sim(),
+            Machine::Interp => Target::interp(),
+        };
+        if let Some(instructions) = self.isa {
+            target = target.isa(match instructions {
+                Instructions::Portable => Isa::Portable,
+                Instructions::Avx2 => Isa::Avx2,
+                Instructions::Avx512 => Isa::Avx512,
+                Instructions::Neon => Isa::Neon,
+            });
+        }
+        target = self.vector_bits.into_iter().fold(target, Target::vector_bits);
+        Ok(if self.no_optimise { target.optimise(false) } else { target })
+    }
+
+    fn machine(&self) -> Result<Machine> {
+        match (self.target, variable("KENAZ_TARGET")) {
+            (Some(machine), _) => Ok(machine),
+            (None, None) => Ok(Machine::Cpu),
+            (None, Some(name)) => Machine::from_str(&name.to_string_lossy(), false).map_err(|_| {
+                Error::new(format!(
+                    "KENAZ_TARGET is {name:?}; set it to `cpu`, `gpu`, `sim` or `interp`, or unset it"
+                ))
+            }),
+        }
+    }
+}
+
+impl RunOptions {
+    /// A target to run code on, which opens a GPU if it is one.
+    pub(crate) fn target(&self) -> Result<Target> {
+        let tuning =
+            self.tuning.clone().or_else(|| variable("KENAZ_TUNING")).map(Tuning::load).transpose()?;
+        let target = self.target.with_gpu(open_gpu)?;
+        let target = self.threads.into_iter().fold(target, Target::threads);
+        let target = tuning.into_iter().fold(target, Target::tuning);
+        Ok(self.size.iter().fold(target, |target, (name, value)| target.size(name, *value)))
+    }
+}
+
+#[cfg(feature = "gpu")]
+fn open_gpu(is_webgpu: bool) -> Result<Target> {
+    let mut options = kenaz::GpuOptions::default();
+    options.webgpu_defaults = is_webgpu;
+    Ok(Target::gpu_with(&options)?)
+}
+
+#[cfg(not(feature = "gpu"))]
+fn open_gpu(_is_webgpu: bool) -> Result<Target> {
+    Ok(Target::gpu()?)
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn named_size(text: &str) -> std::result::Result<(String, i64), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    let value = if value == "max" {
+        i64::MAX
+    } else {
+        value.parse().map_err(|_| "expected a whole number or `max` after `=`")?
+    };
+    Ok((name.into(), value))
+}
+
+/// Reads a time such as `500ms`, `10s` or `2m`. A bare number is in seconds.
+pub(crate) fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.iter().find_map(|&(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a time such as 500ms, 10s or 2m")
+}

@@ -1,0 +1,65 @@
+//! `show`, `explain`, `devices` and `cache`.
+
+use crate::support::{Folder, targets};
+
+#[test]
+fn show_gives_each_stage_with_no_device_and_no_c_compiler() {
+    let folder = Folder::new();
+    let show = "KENAZ_CC=/no/such/compiler kenaz show scale.kir";
+    for (options, expected) in [
+        ("", "kenaz_entry"),
+        ("--stage segmented", "kenaz 1 segmented"),
+        ("--stage vectorised --isa neon", "f32x4"),
+        ("--target gpu", "@compute"),
+        ("--stage wgsl --target webgpu", "@compute"),
+        ("--list --no-optimise", "source\ninline\nchecks\n"),
+    ] {
+        assert!(folder.ok(&format!("{show} {options}")).contains(expected), "{options}");
+    }
+    assert_eq!(folder.ok("kenaz show - --html page.html < scale.kir"), "");
+    assert!(folder.text("page.html").contains("%scaled = mul(%sum, %factor)"));
+    folder.fails(&format!("{show} --stage wgsl --html new.html"), 2, "`wgsl`");
+    folder.fails(&format!("{show} --in-place"), 1, "a call in place needs");
+}
+
+#[test]
+fn explain_speaks_by_line() {
+    let folder = Folder::new();
+    for target in ["cpu", "gpu"] {
+        let explain = format!("kenaz explain scale.kir -t {target}");
+        assert!(folder.ok(&explain).contains("scale.kir:5\n"));
+        let report = folder.json(&format!("{explain} --json"));
+        let mut remarks = report["remarks"].as_array().unwrap().iter();
+        assert!(
+            remarks.any(|remark| remark["source"]["line"] == 5 && remark["outcome"] == "stored"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn devices_lists_what_can_be_used_and_why_the_rest_cannot() {
+    let folder = Folder::new();
+    let report = folder.json("KENAZ_THREADS=3 kenaz devices --json");
+    let devices = report["devices"].as_array().unwrap();
+    for target in ["cpu", "gpu", "sim"] {
+        let is_usable = devices.iter().any(|device| device["target"] == target && device["usable"] == true);
+        assert_eq!(is_usable, targets().contains(&target), "{report}");
+    }
+    assert_eq!(devices[0]["threads"], 3);
+    assert!(
+        folder.ok("KENAZ_CC=/no/such/compiler kenaz devices").contains("not usable: found no C compiler")
+    );
+}
+
+#[test]
+fn cache_counts_and_clears_only_its_own_files() {
+    let folder = Folder::new();
+    let programs = || folder.json("KENAZ_CACHE=cache kenaz cache --json")["programs"].clone();
+    assert_eq!(programs(), 0);
+    folder.ok("KENAZ_CACHE=cache kenaz run pick.kir [1] 0; touch cache/mine.so");
+    assert_eq!(programs(), 1);
+    assert!(folder.ok("KENAZ_CACHE=cache kenaz cache clear").contains("cache: removed 1 program, "));
+    assert_eq!(folder.ok("ls cache"), "mine.so\n");
+    folder.fails("KENAZ_CACHE=pick.kir kenaz cache show", 1, "cannot read the cache");
+}

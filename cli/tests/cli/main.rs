@@ -1,0 +1,9 @@
+//! The `kenaz` command, run as a user would, and the HTML page in a browser.
+
+mod conventions;
+mod looking;
+mod npy;
+mod page;
+mod running;
+mod support;
+mod text;
