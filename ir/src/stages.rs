@@ -84,6 +84,8 @@ pub enum NotStages {
     FarRead,
     /// An array of the next state is not made by a map of its own, in the shape that it had.
     OtherState,
+    /// The state is a vector that wraps. See [`Pipeline::is_circular`].
+    Circular,
 }
 
 impl fmt::Display for NotStages {
@@ -94,6 +96,7 @@ impl fmt::Display for NotStages {
                 "a step reads its state far from the centre, or at a distance that is not constant"
             }
             Self::OtherState => "a step does not make each array of its state anew in the same shape",
+            Self::Circular => "the state is a vector whose ends are neighbours",
         })
     }
 }
@@ -188,7 +191,13 @@ impl<'p> Pipeline<'p> {
             return Err(NotStages::OtherState);
         }
         (growth.pipeline.stored, growth.pipeline.state) = (next, state);
-        Ok(growth.finish())
+        Some(growth.finish()).filter(|pipeline| !pipeline.is_circular()).ok_or(NotStages::Circular)
+    }
+
+    /// Whether the space is a vector and a halo wraps. A tile at one end then needs elements from both,
+    /// which no one range of memory holds.
+    pub fn is_circular(&self) -> bool {
+        matches!(self.halo()[..], [Reach { wraps: true, .. }])
     }
 
     /// For each axis, the widest halo of a stage or of the state.

@@ -37,7 +37,7 @@ impl Cpu {
             step.stmts.iter().find(|stmt| {
                 is_local(stmt) && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
             })?;
-            let pipeline = Pipeline::of_step(vars, step).ok().filter(Tiles::can_cut)?;
+            let pipeline = Pipeline::of_step(vars, step).ok()?;
             explain(cx, &pipeline);
             let last = self.steps(cx, &pipeline, *count, init, step, &stmts[0].results);
             cx.define(&stmts[0].results, last);
@@ -50,7 +50,7 @@ impl Cpu {
             gains.then(|| Some((Pipeline::alone(vars, stmts[0])?, 1)))?
         };
         let (pipeline, covered) =
-            Pipeline::starting(vars, stmts).filter(|(found, _)| Tiles::can_cut(found)).or_else(alone)?;
+            Pipeline::starting(vars, stmts).filter(|(found, _)| !found.is_circular()).or_else(alone)?;
         cx.statements(pipeline.before.iter().copied());
         cx.b.set_span(pipeline.stages[pipeline.stages.len() - 1].stmt.span);
         let outputs: Vec<_> = pipeline.stored.iter().map(|&array| cx.allocate_result(array)).collect();

@@ -50,11 +50,6 @@ pub(super) struct Tiles<'t, 'a, 'p> {
 }
 
 impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
-    /// Only the axis that slides can wrap, and a vector has none.
-    pub(super) fn can_cut(pipeline: &Pipeline) -> bool {
-        !matches!(pipeline.halo()[..], [Reach { wraps: true, .. }])
-    }
-
     /// `steps` is the count of the loop, if the pipeline is the step of one.
     pub(super) fn new(
         cpu: &Cpu,
