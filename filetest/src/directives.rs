@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use kenaz_passes::fusion::Rule;
+use kenaz_passes::fusion::{Rule, TargetKind, Version};
 use kenaz_passes::{Options, Pass};
 
 use super::case::{Case, Expected};
@@ -80,6 +80,8 @@ impl<'t> Directives<'t> {
                 self.options.fusion.disabled.extend(rules);
             }
             "seed" => self.options.fusion.seed = Some(read_value(value)?),
+            "target" => self.options.fusion.target = read_name(value, TargetKind::ALL, TargetKind::name)?,
+            "version" => self.options.fusion.version = Some(read_name(value, Version::ALL, Version::name)?),
             _ => return Err(format!("there is no option `{name}`")),
         }
         Ok(())
@@ -121,4 +123,11 @@ fn directives(text: &str) -> impl Iterator<Item = (usize, &str, &str)> {
 
 pub(super) fn read_value<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|error| format!("cannot read `{text}`: {error}"))
+}
+
+fn read_name<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
+    all.iter().copied().find(|&item| name(item) == text).ok_or_else(|| {
+        let names: Vec<_> = all.iter().map(|&item| name(item)).collect();
+        format!("cannot read `{text}`: it must be one of {}", names.join(", "))
+    })
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use kenaz_ir::{Program, Stage};
 
-use crate::fusion::{FusionOptions, fuse};
+use crate::fusion::{FusionOptions, TargetKind, fuse};
 use crate::{checks, contract, elect, inline, memory, simplify, steps};
 
 /// What the passes know of the target, and what the user chose.
@@ -94,7 +94,8 @@ impl Pass {
             return vec![Inline, Checks, Elect, Fuse, Memory];
         }
         // Pruning comes first because an explicit check outlives the dead value that it guarded.
-        let mut passes = vec![Inline, Prune, Checks, Simplify, Elect, Fuse, Simplify, Steps];
+        let mut passes = vec![Inline, Prune, Checks, Simplify, Elect, Fuse, Simplify];
+        passes.extend((options.fusion.target == TargetKind::Cpu).then_some(Steps));
         // Fusion brings products and sums together, so contraction follows it.
         passes.extend(options.has_fma.then_some(Contract));
         passes.push(Memory);

@@ -10,6 +10,7 @@ use kenaz_imp::device::OwnedProgram;
 use kenaz_imp::{Bump, Machine};
 use kenaz_ir::text::Listing;
 use kenaz_ir::{Program, Verified};
+use kenaz_passes::fusion::TargetKind;
 use kenaz_passes::{Options, Pass};
 use tracing::info_span;
 
@@ -39,8 +40,8 @@ pub fn checked(cpu: CpuTarget) -> Result<CpuTarget, BuildError> {
     }
 }
 
-/// The C for a program at any stage, and its interface. The options' `has_fma` and `implemented` are
-/// replaced by what `cpu` and `foreign` say.
+/// The C for a program at any stage, and its interface. The options' `has_fma`, `implemented` and
+/// kind of target are replaced by what `cpu` and `foreign` say.
 pub fn for_cpu(
     program: Verified,
     options: &Options,
@@ -50,6 +51,7 @@ pub fn for_cpu(
 ) -> (Listing, Interface) {
     let mut options = options.clone();
     options.has_fma = cpu.has_fma();
+    options.fusion.target = TargetKind::Cpu;
     options.implemented = foreign.iter().map(|foreign| foreign.name().to_owned()).collect();
     let program = finish_passes(program, &options, observe);
     let program = program.verify().expect("the passes make a program that verifies");
@@ -72,8 +74,8 @@ pub(crate) fn c_of_imp<'a>(
     (info_span!("emit_c").in_scope(|| list_c(&program, cpu)), Interface::of(&program, donated))
 }
 
-/// The host code and the kernels for a program at any stage. The options' `has_fma` and
-/// `implemented` are replaced by what `gpu` and `foreign` say.
+/// The host code and the kernels for a program at any stage. The options' `has_fma`,
+/// `implemented` and kind of target are replaced by what `gpu` and `foreign` say.
 ///
 /// # Errors
 /// If the program needs something that the device lacks.
@@ -86,6 +88,7 @@ pub fn for_gpu(
 ) -> Result<OwnedProgram, Unsupported> {
     let mut options = options.clone();
     options.has_fma = gpu.has_fma;
+    options.fusion.target = TargetKind::Gpu;
     options.implemented = foreign.iter().map(|function| function.name.clone()).collect();
     let program = finish_passes(program, &options, observe);
     let program = program.verify().expect("the passes make a program that verifies");

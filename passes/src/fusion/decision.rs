@@ -46,6 +46,16 @@ pub enum Refusal {
     KernelFull,
     /// Something needs the places of the kept elements.
     NeedsPositions,
+    /// A size differs between the rows of a nest, so their values make no regular array.
+    Irregular,
+    /// The bound of a loop or the condition of a branch differs between the rows of a nest.
+    Varies,
+    /// The operator of a fold of rows does not keep their columns apart.
+    NotElementwise,
+    /// The points of the map do not share what a fold inside it reads.
+    NothingShared,
+    /// At every size, a version that is kept is about as fast.
+    NoGain,
 }
 
 impl fmt::Display for Decision {
@@ -74,6 +84,11 @@ impl Refusal {
             Self::Depends => ("depends", "it needs a finished result of an earlier kernel"),
             Self::KernelFull => ("kernel_full", "the kernel is full"),
             Self::NeedsPositions => ("needs_positions", "the places of the kept elements are needed"),
+            Self::Irregular => ("irregular", "a size differs from row to row"),
+            Self::Varies => ("varies", "its bound or its condition differs from row to row"),
+            Self::NotElementwise => ("not_elementwise", "the operator does not work element by element"),
+            Self::NothingShared => ("nothing_shared", "the points do not share what a fold reads"),
+            Self::NoGain => ("no_gain", "another version is about as fast at every size"),
         }
     }
 }

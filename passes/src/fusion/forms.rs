@@ -9,6 +9,14 @@
 //! | segment | `Lift` of any other kernel | `Store(Fold)` |
 //! | inline | `Store(Gen)` that does not print | `Inline(Gen)` |
 //! | local | `Store(Gen)` that can be a stage | `Local(Gen)` |
+//! | sequentialise | `Nest` | `Run(Thread)` |
+//! | group | `Nest` of a map that does not print | `Run(Group)` |
+//! | tile | `Nest` of a map that does not print, with an exposed operation | `Run(Tiled)` |
+//! | fission | `Nest` that does not print, with an exposed operation | `Run(Flat)` |
+//! | interchange | `Nest` that does not print, with one in a loop, a branch or an operator | `Run(Flat)` |
+//!
+//! What a kernel has inside it depends on what is inlined and merged. So it enters the graph as a
+//! `Nest` once that is decided, and the statements inside each of its versions enter in their turn.
 
 use std::time::Duration;
 use std::{mem, slice};
@@ -18,8 +26,9 @@ use egg::{
     StopReason, Subst, Symbol, Var,
 };
 
+use super::nests::Nest;
 use super::summary::Summaries;
-use super::{FusionOptions, Rule};
+use super::{FusionOptions, Rule, Version};
 
 /// How the readers of an array get its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +39,8 @@ pub(super) enum Form {
     Inline,
     /// They load them from a few rows or a tile, which are computed along with them.
     Local,
+    /// They load them, after this version of a nest has stored them.
+    Run(Version),
 }
 
 /// The forms of each statement. One that is neither a kernel nor a producer has only `Store`.
@@ -45,9 +56,41 @@ pub(super) fn saturate(summaries: &Summaries, options: &FusionOptions) -> Vec<Ve
         classes.push((is_producer || summary.role.is_kernel()).then(|| graph.add(Node::Lift(work))));
     }
 
+    let graph = saturated(graph, options);
+    let forms = |class: Id| {
+        let forms: Vec<_> = graph[class].iter().filter_map(Node::form).collect();
+        assert!(forms.contains(&Form::Store), "every array can be stored");
+        forms
+    };
+    classes.into_iter().map(|class| class.map_or_else(|| vec![Form::Store], forms)).collect()
+}
+
+/// The versions that a nest may take, in order.
+pub(super) fn of_nest(nest: &Nest, options: &FusionOptions) -> Vec<Version> {
+    let mut graph = Graph::default();
+    let &Nest { is_map, prints, is_exposed, is_enclosed, .. } = nest;
+    let class = graph.add(Node::Nest(Levels { is_map, prints, is_exposed, is_enclosed }));
+    let graph = saturated(graph, options);
+    let is_offered =
+        |&version: &Version| graph[class].iter().any(|node| node.form() == Some(Form::Run(version)));
+    Version::ALL.iter().copied().filter(is_offered).collect()
+}
+
+fn saturated(graph: Graph, options: &FusionOptions) -> Graph {
+    let optional: [(Rule, FindForm); 7] = [
+        (Rule::Inline, inline),
+        (Rule::Local, local),
+        (Rule::Sequentialise, |_, node| version(node, Version::Thread, |_| true)),
+        (Rule::Group, |_, node| version(node, Version::Group, |nest| nest.is_map && !nest.prints)),
+        (Rule::Tile, |_, node| {
+            version(node, Version::Tiled, |nest| nest.is_map && nest.is_exposed && !nest.prints)
+        }),
+        (Rule::Fission, |_, node| version(node, Version::Flat, |nest| nest.is_exposed && !nest.prints)),
+        (Rule::Interchange, |_, node| version(node, Version::Flat, |nest| nest.is_enclosed && !nest.prints)),
+    ];
     let mut rules = vec![rewrite("lower", lower), rewrite("segment", segment)];
-    rules.extend(options.allows(Rule::Inline).then(|| rewrite("inline", inline)));
-    rules.extend(options.allows(Rule::Local).then(|| rewrite("local", local)));
+    let allowed = optional.into_iter().filter(|&(rule, _)| options.allows(rule));
+    rules.extend(allowed.map(|(rule, find)| rewrite(rule.name(), find)));
     let runner = Runner::default()
         .with_egraph(graph)
         .with_scheduler(SimpleScheduler)
@@ -55,13 +98,7 @@ pub(super) fn saturate(summaries: &Summaries, options: &FusionOptions) -> Vec<Ve
         .with_time_limit(Duration::MAX)
         .run(&rules);
     assert!(matches!(runner.stop_reason, Some(StopReason::Saturated)), "rules only lower, so they saturate");
-
-    let forms = |class: Id| {
-        let forms: Vec<_> = runner.egraph[class].iter().filter_map(Node::form).collect();
-        assert!(forms.contains(&Form::Store), "every array can be stored");
-        forms
-    };
-    classes.into_iter().map(|class| class.map_or_else(|| vec![Form::Store], forms)).collect()
+    runner.egraph
 }
 
 type Graph = EGraph<Node, ()>;
@@ -80,6 +117,21 @@ enum Node {
     Inline(Id),
     /// The results of a computation, a part at a time.
     Local(Id),
+    /// A kernel with parallelism inside it, which is yet to get a version.
+    Nest(Levels),
+    /// One version of such a kernel.
+    Version(Version, Levels),
+    /// The results of a version, in memory.
+    Run(Version, Id),
+}
+
+/// What the rules need to know of a [`Nest`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Levels {
+    is_map: bool,
+    prints: bool,
+    is_exposed: bool,
+    is_enclosed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -97,14 +149,15 @@ impl Node {
             Self::Store(_) => Some(Form::Store),
             Self::Inline(_) => Some(Form::Inline),
             Self::Local(_) => Some(Form::Local),
-            Self::Lift(_) | Self::Gen(_) | Self::Fold(_) => None,
+            Self::Run(version, _) => Some(Form::Run(*version)),
+            Self::Lift(_) | Self::Gen(_) | Self::Fold(_) | Self::Nest(_) | Self::Version(..) => None,
         }
     }
 
     fn stmt(&self) -> Option<usize> {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => Some(work.stmt),
-            Self::Store(_) | Self::Inline(_) | Self::Local(_) => None,
+            _ => None,
         }
     }
 }
@@ -117,24 +170,34 @@ impl Language for Node {
     }
 
     fn matches(&self, other: &Self) -> bool {
-        self.discriminant() == other.discriminant() && self.stmt() == other.stmt()
+        match self {
+            Self::Nest(_) | Self::Version(..) => self == other,
+            _ => {
+                (self.discriminant(), self.stmt(), self.form())
+                    == (other.discriminant(), other.stmt(), other.form())
+            }
+        }
     }
 
     fn children(&self) -> &[Id] {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &work.operands,
-            Self::Store(computation) | Self::Inline(computation) | Self::Local(computation) => {
-                slice::from_ref(computation)
-            }
+            Self::Store(computation)
+            | Self::Inline(computation)
+            | Self::Local(computation)
+            | Self::Run(_, computation) => slice::from_ref(computation),
+            Self::Nest(_) | Self::Version(..) => &[],
         }
     }
 
     fn children_mut(&mut self) -> &mut [Id] {
         match self {
             Self::Lift(work) | Self::Gen(work) | Self::Fold(work) => &mut work.operands,
-            Self::Store(computation) | Self::Inline(computation) | Self::Local(computation) => {
-                slice::from_mut(computation)
-            }
+            Self::Store(computation)
+            | Self::Inline(computation)
+            | Self::Local(computation)
+            | Self::Run(_, computation) => slice::from_mut(computation),
+            Self::Nest(_) | Self::Version(..) => &mut [],
         }
     }
 }
@@ -164,11 +227,18 @@ fn local(graph: &Graph, node: &Node) -> Option<Addition> {
     stage.map(|node| (Form::Local, node.clone()))
 }
 
+fn version(node: &Node, version: Version, applies: fn(&Levels) -> bool) -> Option<Addition> {
+    let Node::Nest(nest) = node else { return None };
+    applies(nest).then_some((Form::Run(version), Node::Version(version, *nest)))
+}
+
+type FindForm = fn(&Graph, &Node) -> Option<Addition>;
+
 /// A rule that adds one form to each class that lacks it and has a node that gives it.
 #[derive(Clone, Copy)]
-struct AddForm(fn(&Graph, &Node) -> Option<Addition>);
+struct AddForm(FindForm);
 
-fn rewrite(name: &str, rule: fn(&Graph, &Node) -> Option<Addition>) -> Rewrite<Node, ()> {
+fn rewrite(name: &str, rule: FindForm) -> Rewrite<Node, ()> {
     Rewrite::new(name, AddForm(rule), AddForm(rule)).expect("the rule has no pattern variable")
 }
 
@@ -214,6 +284,7 @@ impl Applier<Node, ()> for AddForm {
             Form::Store => Node::Store(computation),
             Form::Inline => Node::Inline(computation),
             Form::Local => Node::Local(computation),
+            Form::Run(version) => Node::Run(version, computation),
         });
         graph.union(class, value);
         vec![class]

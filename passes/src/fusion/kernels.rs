@@ -219,7 +219,8 @@ fn is_mergeable(summary: &Summary) -> bool {
 /// The rule by which `reader` may join the kernel that `leader` began.
 fn joining_rule(leader: &Summary, reader: &Summary) -> Option<Rule> {
     if leader.role == Role::Scan {
-        let fits = reader.role == Role::Map && !reader.has_rows && !leader.effects.prints;
+        // What follows a scan's partial folds cannot be distributed.
+        let fits = reader.role == Role::Map && !reader.has_rows && !reader.is_nest && !leader.effects.prints;
         (fits && is_mergeable(reader)).then_some(Rule::ScanMap)
     } else {
         (is_mergeable(leader) && is_mergeable(reader)).then_some(Rule::Horizontal)

@@ -21,6 +21,7 @@
 //! | `extract` | Chooses among them, at the prices in `cost` |
 //! | `kernels` | Merges the remaining kernels and orders the statements |
 //! | `emit` | Composes the bodies, once |
+//! | `nests` | In host code, gives each kernel with parallelism inside it the versions that it needs |
 
 mod cost;
 mod decision;
@@ -30,6 +31,7 @@ mod extract;
 mod filters;
 mod forms;
 mod kernels;
+mod nests;
 mod options;
 mod remarks;
 mod rows;
@@ -39,15 +41,15 @@ mod summary;
 
 use std::mem;
 
-use kenaz_ir::{Body, Builder, Op, Program, Stage, VarId, Vars};
-use rustc_hash::FxHashMap;
+use kenaz_ir::{Atom, Body, Builder, Linkage, Op, Program, Stage, VarId, Vars};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cost::Place;
 pub use self::decision::{Decision, Refusal};
 use self::effects::Effects;
 use self::extract::Extractor;
 use self::kernels::KernelGraph;
-pub use self::options::{FusionOptions, Rule, UnknownRule};
+pub use self::options::{FusionOptions, Rule, TargetKind, UnknownRule, Version};
 use self::summary::Summaries;
 
 pub(crate) fn fuse(program: Program, options: &FusionOptions) -> Program {
@@ -61,11 +63,15 @@ pub(crate) fn fuse(program: Program, options: &FusionOptions) -> Program {
 pub fn fuse_explained(program: Program, options: &FusionOptions) -> (Program, Vec<Decision>) {
     assert_eq!(program.stage, Stage::Checked, "fusion takes the checked stage");
     let random = options.seed.map(fastrand::Rng::with_seed);
-    let mut fusion = Fusion { options, random, callees: Vec::new(), decisions: Vec::new() };
-    let program = Builder::rewrite(program, Stage::Segmented, |builder, _, mut body| {
+    let (callees, decisions, guards) = Default::default();
+    let mut fusion = Fusion { options, random, callees, decisions, guards, path: vec![0], depth: 0 };
+    // A foreign function's fallback stands for one element.
+    let place = |linkage| if linkage == Linkage::Foreign { Place::Kernel } else { Place::Host };
+    let places: Vec<_> = program.functions.iter().map(|function| place(function.linkage)).collect();
+    let program = Builder::rewrite(program, Stage::Segmented, |builder, function, mut body| {
         segment::segment(builder, &mut body);
         if Rule::ALL.iter().any(|&rule| options.allows(rule)) {
-            fusion.fuse_nest(builder, &mut body, Place::Host);
+            fusion.fuse_nest(builder, &mut body, places[function.0]);
         }
         fusion.callees.push(Effects::of_body(&body, &fusion.callees));
         body
@@ -79,15 +85,36 @@ struct Fusion<'a> {
     /// The effects of each function so far.
     callees: Vec<Effects>,
     decisions: Vec<Decision>,
+    /// The tests so far that choose between two versions.
+    guards: FxHashSet<Atom>,
+    /// The number of the next nest, after those of the nests that it is a part of.
+    path: Vec<usize>,
+    /// At most how many bodies lie around the current one of host code.
+    depth: usize,
 }
 
 impl Fusion<'_> {
+    /// Fuses a body, and then all that is nested in it.
     fn fuse_nest(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
+        self.fuse_level(builder, body, place);
+        self.fuse_nested(builder, body, place);
+    }
+
+    fn fuse_level(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
         if body.stmts.iter().any(|stmt| matches!(stmt.op, Op::Seg(_))) {
             let earlier = self.decisions.len();
-            self.prepare(builder, body);
+            self.prepare(builder, body, place);
             self.decisions[earlier..].iter().for_each(remarks::of_decision);
             self.fuse_body(builder, body, place);
+        }
+    }
+
+    fn fuse_nested(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
+        if place == Place::Host {
+            builder.enter();
+            mem::take(&mut body.stmts).into_iter().for_each(|stmt| self.host_stmt(builder, stmt));
+            body.stmts = builder.exit(Vec::new()).stmts;
+            return;
         }
         for stmt in &mut body.stmts {
             let place = if matches!(stmt.op, Op::Seg(_)) { Place::Kernel } else { place };
@@ -95,7 +122,7 @@ impl Fusion<'_> {
         }
     }
 
-    fn prepare(&mut self, builder: &mut Builder, body: &mut Body) {
+    fn prepare(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
         if self.options.allows(Rule::Views) {
             rows::read_through_rows(builder, body);
         }
@@ -105,6 +132,12 @@ impl Fusion<'_> {
         }
         if self.options.allows(Rule::Filter) {
             filters::mask_filters(builder, body, &mut self.decisions);
+        }
+        if self.options.allows(Rule::Interchange)
+            && nests::interchange_operators(builder, body, place == Place::Flat, &mut self.decisions)
+            && self.options.allows(Rule::Views)
+        {
+            rows::read_from_bases(&builder.vars, body);
         }
     }
 

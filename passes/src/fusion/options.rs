@@ -11,12 +11,16 @@ pub struct FusionOptions {
     /// If set, extraction ignores costs and picks legal forms at random from this seed. That tests
     /// plans that the cost model would never choose.
     pub seed: Option<u64>,
+    /// The kind of machine whose prices decide. Any choice runs on either kind.
+    pub target: TargetKind,
+    /// If set, each nest that can take this version has no other, whatever it costs.
+    pub version: Option<Version>,
 }
 
 impl FusionOptions {
     /// Makes each combinator a kernel of its own, and stores every array.
     pub fn store_everything() -> Self {
-        Self { disabled: Rule::ALL.to_vec(), seed: None }
+        Self { disabled: Rule::ALL.to_vec(), ..Self::default() }
     }
 
     pub(super) fn allows(&self, rule: Rule) -> bool {
@@ -42,6 +46,16 @@ pub enum Rule {
     ScanTotal,
     /// Lets the readers of a filter skip the dropped elements, so that none are compacted.
     Filter,
+    /// Runs each row of a nest in one thread or lane. Without it, that is only the last resort.
+    Sequentialise,
+    /// Runs each row of a nest in one workgroup or cache tile.
+    Group,
+    /// Cuts a nest into perfect ones, each over a flat index space.
+    Fission,
+    /// Moves a map inside a loop or a branch, and a fold inside the map that is its operator.
+    Interchange,
+    /// Lets blocks of a map's points share what its fold reads.
+    Tile,
 }
 
 impl Rule {
@@ -54,6 +68,11 @@ impl Rule {
         Self::ScanMap,
         Self::ScanTotal,
         Self::Filter,
+        Self::Sequentialise,
+        Self::Group,
+        Self::Fission,
+        Self::Interchange,
+        Self::Tile,
     ];
 
     /// The name that [`FromStr`] reads.
@@ -66,6 +85,75 @@ impl Rule {
             Self::ScanMap => "scan_map",
             Self::ScanTotal => "scan_total",
             Self::Filter => "filter",
+            Self::Sequentialise => "sequentialise",
+            Self::Group => "group",
+            Self::Fission => "fission",
+            Self::Interchange => "interchange",
+            Self::Tile => "tile",
+        }
+    }
+}
+
+/// A kind of machine, each with its own cost model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TargetKind {
+    /// Cores with caches and vector lanes.
+    #[default]
+    Cpu,
+    /// Workgroups with local memory.
+    Gpu,
+}
+
+impl TargetKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[Self::Cpu, Self::Gpu];
+
+    /// The name in pass tests.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
+        }
+    }
+}
+
+/// A way to run a *nest*: a kernel with maps, folds or scans inside it. Each point of the kernel is
+/// a *row*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Version {
+    /// Each row has a thread or a vector lane.
+    Thread,
+    /// Each row has a workgroup or a cache tile, which holds its intermediate arrays.
+    Group,
+    /// The nest is distributed into perfect ones, and all their elements are shared out.
+    Flat,
+    /// Blocks of rows share what the fold inside them reads.
+    Tiled,
+}
+
+impl Version {
+    /// Every version.
+    pub const ALL: &[Self] = &[Self::Thread, Self::Group, Self::Flat, Self::Tiled];
+
+    /// The name in pass tests.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Thread => "thread",
+            Self::Group => "group",
+            Self::Flat => "flat",
+            Self::Tiled => "tiled",
+        }
+    }
+
+    /// The rule that decisions about it name.
+    pub fn rule(self) -> Rule {
+        match self {
+            Self::Thread => Rule::Sequentialise,
+            Self::Group => Rule::Group,
+            Self::Flat => Rule::Fission,
+            Self::Tiled => Rule::Tile,
         }
     }
 }

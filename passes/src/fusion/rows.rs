@@ -3,7 +3,7 @@
 
 use std::mem;
 
-use kenaz_ir::{Atom, Body, Builder, Op, SegKind, SegOp, Type, VarId};
+use kenaz_ir::{Atom, Body, Builder, Op, SegKind, SegOp, Type, VarId, Vars};
 use rustc_hash::FxHashMap;
 
 use super::mentions;
@@ -13,17 +13,27 @@ type Rows = FxHashMap<VarId, (VarId, Vec<Atom>)>;
 
 pub(super) fn read_through_rows(builder: &mut Builder, body: &mut Body) {
     for stmt in &mut body.stmts {
-        if let Op::Seg(map) = &mut stmt.op
-            && only_picks_rows(map)
-        {
+        if let Op::Seg(map) = &mut stmt.op {
             builder.span = stmt.span;
-            map_over_scalars(builder, map);
+            spread(builder, map);
         }
     }
+    read_from_bases(&builder.vars, body);
+}
+
+/// Makes a map that only picks rows a map of their scalars.
+pub(super) fn spread(builder: &mut Builder, map: &mut SegOp) {
+    if only_picks_rows(map) {
+        map_over_scalars(builder, map);
+    }
+}
+
+/// Makes each read of a row that `body` takes a read of the array beneath.
+pub(super) fn read_from_bases(vars: &Vars, body: &mut Body) {
     let mut rows = Rows::default();
-    merge_indices(builder, body, &mut rows);
+    merge_indices(vars, body, &mut rows);
     if !rows.is_empty() {
-        let used = mentions(&builder.vars, body);
+        let used = mentions(vars, body);
         rows.retain(|row, _| !used.contains_key(row));
         remove(body, &rows);
     }
@@ -55,17 +65,17 @@ fn map_over_scalars(builder: &mut Builder, map: &mut SegOp) {
     map.body.results = reads.results;
 }
 
-fn merge_indices(builder: &Builder, body: &mut Body, rows: &mut Rows) {
+fn merge_indices(vars: &Vars, body: &mut Body, rows: &mut Rows) {
     for stmt in &mut body.stmts {
         let Op::Index { array, indices } = &mut stmt.op else {
-            stmt.op.for_each_body_mut(|nested| merge_indices(builder, nested, rows));
+            stmt.op.for_each_body_mut(|nested| merge_indices(vars, nested, rows));
             continue;
         };
         if let Some((base, outer)) = rows.get(array) {
             *array = *base;
             indices.splice(0..0, outer.iter().copied());
         }
-        if builder.vars[stmt.results[0]].is_array() {
+        if vars[stmt.results[0]].is_array() {
             rows.insert(stmt.results[0], (*array, indices.clone()));
         }
     }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::cost::{self, Cost, Frequency, Place};
 use super::effects::Effects;
-use super::{FusionOptions, Rule};
+use super::{FusionOptions, Rule, nests};
 
 /// The summary of each statement of a body.
 pub(super) struct Summaries {
@@ -67,6 +67,8 @@ pub(super) struct Summary {
     pub(super) has_rows: bool,
     /// Whether it is a map that can run in a pipeline. See Note [Pipelines].
     pub(super) is_stage: bool,
+    /// Whether a kernel has another segmented operation in its body.
+    pub(super) is_nest: bool,
     /// The number of scalars in the results.
     pub(super) scalars: Cost,
     /// Its reads of producers and scans.
@@ -168,6 +170,7 @@ impl Summaries {
             space,
             has_rows: matches!(&stmt.op, Op::Seg(seg) if seg.elements.iter().any(Type::is_array)),
             is_stage: stages::stage_map(stmt).is_some(),
+            is_nest: matches!(&stmt.op, Op::Seg(seg) if nests::has_segmented(&seg.body)),
             scalars: stmt.results.iter().map(|&result| cost::points(&vars[result].shape)).sum(),
             reads: Vec::new(),
             uses: Vec::new(),
