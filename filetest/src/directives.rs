@@ -80,6 +80,7 @@ impl<'t> Directives<'t> {
                 self.options.fusion.disabled.extend(rules);
             }
             "seed" => self.options.fusion.seed = Some(read_value(value)?),
+            "all_versions" => self.options.fusion.all_versions = read_value(value)?,
             "target" => self.options.fusion.target = read_name(value, TargetKind::ALL, TargetKind::name)?,
             "version" => self.options.fusion.version = Some(read_name(value, Version::ALL, Version::name)?),
             _ => return Err(format!("there is no option `{name}`")),

@@ -15,6 +15,9 @@ pub struct FusionOptions {
     pub target: TargetKind,
     /// If set, each nest that can take this version has no other, whatever it costs.
     pub version: Option<Version>,
+    /// Whether each nest keeps every version that it can take, so that one compilation serves to try
+    /// them all. One named `flat` then runs from `nest0.flat` rows on, which by default is never.
+    pub all_versions: bool,
 }
 
 impl FusionOptions {

@@ -18,7 +18,8 @@ usage: random-programs passes FIRST..END [SIZE]   interpret each case after each
        random-programs replay SEED < FILE         run a printed case as `cpu` does for that seed
 
 SIZE is about the number of array operations in a program, and 8 by default. A search stops at the
-third case that fails. With `stencils` before the mode, each case is one pipeline of stencils.";
+third case that fails. With `stencils` before the mode, each case is one pipeline of stencils, and
+with `nests` it is nested maps, folds and loops.";
 
 /// A run of native code that takes longer, with its compilation, is taken to be endless.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
 fn run(args: &[String]) -> Option<ExitCode> {
     let (generate, args): (fn(u64, usize) -> Case, _) = match args {
         [family, rest @ ..] if family == "stencils" => (Case::stencil_pipeline, rest),
+        [family, rest @ ..] if family == "nests" => (Case::nested, rest),
         _ => (Case::generate, args),
     };
     let (mode, seeds, size) = match args {

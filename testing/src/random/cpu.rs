@@ -4,6 +4,7 @@ use fastrand::Rng;
 use kenaz_codegen_cpu::{CpuTarget, Isa};
 use kenaz_runtime::{CallError, Config, Executable, host_supports};
 
+use super::versions::in_each_version;
 use super::{Case, Mismatch, check_target};
 use crate::file_test::read_options;
 
@@ -26,11 +27,14 @@ pub fn check_cpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
         let mut sizes = sizes.clone();
         sizes.retain(|&(name, _)| code.sizes().named(name).is_some());
         let code = code.with_sizes(&sizes).expect("the sizes are in range");
-        match code.call_with_values(&case.inputs) {
-            Ok((results, _)) => Ok(results),
-            Err(CallError::Failure(failure)) => Err(failure),
-            Err(error) => panic!("{error}"),
-        }
+        in_each_version(case, code.sizes().iter().map(|size| &*size.name), &mut rng, |thresholds| {
+            let code = code.with_sizes(thresholds).expect("the code has these thresholds");
+            match code.call_with_values(&case.inputs) {
+                Ok((results, _)) => Ok(results),
+                Err(CallError::Failure(failure)) => Err(failure),
+                Err(error) => panic!("{error}"),
+            }
+        })
     };
     check_target(case, "the CPU", run).map_err(|mismatch| Mismatch {
         directives: format!("{}\n// options: {written}\n// {config:?}\n// {sizes:?}", mismatch.directives),
@@ -64,5 +68,6 @@ pub(super) fn options(rng: &mut Rng, case: &Case) -> String {
         2..5 => format!("seed={}", rng.u32(..1000)),
         _ => "optimise=true".to_owned(),
     };
-    format!("{plan} donated={}", if rng.u32(..4) == 0 { case.inputs.len() } else { 0 })
+    let donated = if rng.u32(..4) == 0 { case.inputs.len() } else { 0 };
+    format!("{plan} donated={donated} all_versions={}", rng.u32(..4) != 0)
 }

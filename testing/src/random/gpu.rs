@@ -22,7 +22,7 @@ static WEBGPU: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(true));
 /// If there is no GPU.
 pub fn check_gpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case);
+    let written = options(&mut rng, case) + " target=gpu";
     let mut options = read_options(&written).expect("the options are well formed");
     let devices =
         [&WEBGPU, &FULL].into_iter().skip(rng.usize(..2)).map(|device| &**device).collect::<Vec<_>>();

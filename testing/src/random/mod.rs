@@ -24,6 +24,7 @@ mod passes;
 mod search;
 mod shrink;
 mod sim;
+mod versions;
 
 use kenaz_ir::interpret::{self, Error};
 use kenaz_ir::text::{parse, parse_values};
@@ -63,6 +64,11 @@ impl Case {
     /// A case that is one pipeline of up to `size` stencils, some of them in loops.
     pub fn stencil_pipeline(seed: u64, size: usize) -> Self {
         generate::stencil_pipeline(seed, size)
+    }
+
+    /// A case that is one nest of maps, folds and loops for every four of `size`.
+    pub fn nested(seed: u64, size: usize) -> Self {
+        generate::nested(seed, size)
     }
 
     /// What the interpreter gives. Printed lines are discarded.

@@ -1,7 +1,8 @@
 //! The test of the IR-to-IR passes.
 
 use kenaz_ir::interpret::Error;
-use kenaz_ir::{Body, Fault, Linkage, Op, Program};
+use kenaz_ir::{Body, Fault, Linkage, Op, Program, Stmt};
+use kenaz_passes::fusion::Version;
 use kenaz_passes::{Options, Pass};
 use rustc_hash::FxHashSet;
 
@@ -24,6 +25,17 @@ fn option_sets(case: &Case) -> Vec<String> {
     let implemented: String = foreign.map(|function| format!(" implemented={}", function.name)).collect();
     sets.push(format!("has_fma=false donated={}{implemented}", case.inputs.len()));
     sets.extend((0..3).map(|seed| format!("seed={seed}")));
+    let is_nested = |stmt: &Stmt| {
+        let mut inner = 0;
+        stmt.op.any(&mut |op| {
+            inner += usize::from(matches!(op, Op::Map(_) | Op::Reduce { .. } | Op::Scan { .. }));
+            inner > 1
+        })
+    };
+    if case.program.functions.iter().any(|function| function.body.stmts.iter().any(is_nested)) {
+        sets.push("target=gpu".to_owned());
+        sets.extend(Version::ALL.iter().map(|version| format!("version={}", version.name())));
+    }
     sets
 }
 

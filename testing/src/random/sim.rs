@@ -6,6 +6,7 @@ use kenaz_imp::device::{Device, Error, Host, Loaded, OwnedProgram};
 use kenaz_imp::sim::{Limits, Simulator};
 
 use super::cpu::options;
+use super::versions::in_each_version;
 use super::{Case, Mismatch, Outcome, check_target};
 use crate::file_test::read_options;
 
@@ -26,7 +27,7 @@ const SIZES: &[(&str, &[i64])] = &[
 /// fires, under the options, features, named sizes and order of threads that `seed` picks.
 pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case);
+    let written = options(&mut rng, case) + " target=gpu";
     let options = read_options(&written).expect("the options are well formed");
     let mut target = GpuTarget::FULL;
     target.has_fma = rng.bool();
@@ -54,7 +55,7 @@ pub(super) fn named_sizes(rng: &mut Rng) -> Vec<(&'static str, i64)> {
     SIZES.iter().map(|&(name, values)| (name, values[rng.usize(..values.len())])).collect()
 }
 
-/// Runs the lowered program of a case, with those of the `sizes` that it has.
+/// Runs the lowered program of a case in each of its versions, with those of the `sizes` that it has.
 pub(super) fn run_on<D: Device<Error: std::error::Error>>(
     device: &mut D,
     program: &OwnedProgram,
@@ -63,17 +64,19 @@ pub(super) fn run_on<D: Device<Error: std::error::Error>>(
 ) -> Outcome {
     let is_known = |name| program.program().sizes.iter().any(|size| size.name == name);
     let sizes: Vec<_> = sizes.iter().copied().filter(|&(name, _)| is_known(name)).collect();
-    let loaded = Loaded::new(program, device, &sizes);
-    loaded.and_then(|loaded| loaded.run_values(device, &case.inputs, &mut Silent)).map_err(
-        |error| match error {
+    let loaded = Loaded::new(program, device, &sizes).unwrap_or_else(|error| panic!("{error}"));
+    let names = loaded.sizes().iter().map(|size| &*size.name);
+    in_each_version(case, names, &mut Rng::with_seed(sizes.len() as u64), |thresholds| {
+        let loaded = loaded.with_sizes(thresholds).expect("the code has these thresholds");
+        loaded.run_values(device, &case.inputs, &mut Silent).map_err(|error| match error {
             Error::Failed(failure) => failure,
             error => {
                 // The next case must not take this one's report for its own.
                 _ = device.wait();
                 panic!("{error}")
             }
-        },
-    )
+        })
+    })
 }
 
 struct Silent;

@@ -48,6 +48,17 @@ pub(super) struct Limit {
 
 impl Fusion<'_> {
     pub(super) fn choose(&mut self, vars: &Vars, nest: &Nest, candidates: &[Candidate]) -> Choice {
+        let mut arms = if self.options.all_versions {
+            each_on_request(nest, candidates)
+        } else {
+            self.by_scenario(vars, nest, candidates)
+        };
+        protect_distribution(nest, candidates, &mut arms);
+        let numbers: Vec<_> = self.path.iter().map(usize::to_string).collect();
+        Choice { name: format!("nest{}", numbers.join(".")), arms }
+    }
+
+    fn by_scenario(&mut self, vars: &Vars, nest: &Nest, candidates: &[Candidate]) -> Vec<Arm> {
         let machine = self.options.target.machine();
         let [short, few, many] = match &mut self.random {
             _ if candidates.len() == 1 => [0; 3],
@@ -84,9 +95,7 @@ impl Fusion<'_> {
         let mut arms: Vec<_> =
             arms.into_iter().map(|(tests, chosen)| Arm { tests, candidate: Some(chosen) }).collect();
         protect_tiles(candidates, &mut arms);
-        protect_distribution(nest, candidates, &mut arms);
-        let numbers: Vec<_> = self.path.iter().map(usize::to_string).collect();
-        Choice { name: format!("nest{}", numbers.join(".")), arms }
+        arms
     }
 
     /// The candidate for each [`Scenario`].
@@ -129,6 +138,19 @@ impl Fusion<'_> {
             |&a: &u32, &b: &u32| a.count_ones().cmp(&b.count_ones()).then(loss(a).total_cmp(&loss(b)));
         best((1..=all).filter(suffices).min_by(better).expect("all the candidates together suffice"))
     }
+}
+
+/// Every candidate but the first, each behind a threshold that no size reaches, and then the first.
+fn each_on_request(nest: &Nest, candidates: &[Candidate]) -> Vec<Arm> {
+    let arm = |(position, candidate): (usize, &Candidate)| {
+        let (name, spaces) = (candidate.version.name(), vec![nest.space.clone()]);
+        let limit = Limit { name, default: i64::MAX, meaning: "the number of rows", spaces };
+        Arm {
+            tests: (position > 0).then_some(Test::Reaches(limit)).into_iter().collect(),
+            candidate: Some(position),
+        }
+    };
+    candidates.iter().enumerate().rev().map(arm).collect()
 }
 
 /// Adds the test that keeps a batch of small problems out of tiles.

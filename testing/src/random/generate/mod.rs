@@ -16,6 +16,7 @@ mod floats;
 mod folds;
 mod hazards;
 mod monoids;
+mod nests;
 mod scalars;
 mod scope;
 mod stencils;
@@ -81,6 +82,8 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (3, Generator::unreached),
     (4, Generator::windows),
     (4, Generator::stencils),
+    (3, Generator::nest),
+    (2, Generator::product),
     (8, Generator::arithmetic),
 ];
 
@@ -92,6 +95,10 @@ pub(super) fn generate(seed: u64, size: usize) -> Case {
 
 pub(super) fn stencil_pipeline(seed: u64, size: usize) -> Case {
     program(seed, size, Generator::stencil_program)
+}
+
+pub(super) fn nested(seed: u64, size: usize) -> Case {
+    program(seed, size, Generator::nested_program)
 }
 
 /// `start` declares the parameters and gives their values. Productions use up the fuel that it leaves.
