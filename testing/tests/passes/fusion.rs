@@ -1,5 +1,5 @@
-//! What the files in `tests/passes/fuse` cannot say by themselves: that they depend on their rules,
-//! that other plans agree with them, that large programs stay small, and what fusion reports.
+//! What the files in `tests/passes/{fuse,nests}` cannot say by themselves: that they depend on their
+//! rules, that other plans agree with them, that large programs stay small, and what fusion reports.
 
 use std::fmt::Write;
 
@@ -8,10 +8,12 @@ use kenaz_passes::fusion::{FusionOptions, Refusal, Rule, fuse_explained};
 use kenaz_testing::file_test;
 
 fn files() -> Vec<(String, String)> {
-    super::test_files().into_iter().filter(|(name, _)| name.starts_with("tests/passes/fuse/")).collect()
+    let folders = ["tests/passes/fuse/", "tests/passes/nests/"];
+    let is_fusion = |name: &str| folders.iter().any(|folder| name.starts_with(folder));
+    super::test_files().into_iter().filter(|(name, _)| is_fusion(name)).collect()
 }
 
-fn file(stem: &str) -> String {
+pub(super) fn file(stem: &str) -> String {
     let found = files().into_iter().find(|(name, _)| name.ends_with(&format!("/{stem}.kir")));
     found.expect("the file exists").1
 }
@@ -30,6 +32,11 @@ fn each_rule_is_needed_by_a_file() {
         (Rule::ScanMap, "maps_around_a_scan"),
         (Rule::ScanTotal, "total_of_a_scan"),
         (Rule::Filter, "map_filter_map_sum"),
+        (Rule::Sequentialise, "row_sums"),
+        (Rule::Group, "softmax"),
+        (Rule::Fission, "three_levels"),
+        (Rule::Interchange, "a_loop_goes_around_the_map"),
+        (Rule::Tile, "a_product_is_tiled"),
     ];
     assert_eq!(needs.map(|(rule, _)| rule), Rule::ALL);
     for (rule, stem) in needs {
@@ -43,7 +50,8 @@ fn other_plans_give_the_same_results() {
     let seeds = (0..8).map(|seed| format!("seed={seed}"));
     let options: Vec<_> =
         Rule::ALL.iter().map(|rule| format!("disable={}", rule.name())).chain(seeds).collect();
-    for (name, text) in files() {
+    // Nests have other plans to try, in `nests.rs`.
+    for (name, text) in files().into_iter().filter(|(name, _)| name.contains("/fuse/")) {
         let text = text.replace("// structure:", "// Structure:");
         for option in &options {
             if let Err(failure) = file_test::run(&name, &format!("{text}// options: {option}\n")) {
