@@ -22,6 +22,7 @@ const SIMULATORS: &[&str] = &["sim", "sim-unoptimised"];
 const GPUS: &[&str] = &["gpu", "gpu-unoptimised", "gpu-webgpu"];
 /// A driver takes long to compile a kernel for each operation.
 const ON_REQUEST: &[&str] = &["gpu-unoptimised"];
+const QUICK_C_COMPILER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/quick-cc");
 
 /// The CPU, with a cache in the build folder.
 pub(crate) fn cpu() -> Target {
@@ -117,7 +118,7 @@ fn target(name: &str) -> Option<Target> {
     Some(match variant {
         "" => target,
         "optimised" => target.optimise(true),
-        "unoptimised" => target.optimise(false),
+        "unoptimised" => target.optimise(false).c_compiler(QUICK_C_COMPILER),
         "webgpu" => webgpu()?,
         bits => target.vector_bits(bits.parse().expect("a width of vector")),
     })

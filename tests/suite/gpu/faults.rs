@@ -28,6 +28,7 @@ fn no_adapter_is_an_error() {
 #[test]
 fn a_driver_that_cuts_loops_short_is_refused() {
     let Some(manifest) = env::var_os("KENAZ_TEST_CUTTING_DRIVER") else {
+        assert!(env::var_os("CI").is_none(), "CI is set, and KENAZ_TEST_CUTTING_DRIVER is not");
         return support::say_skipped(
             "a driver that cuts loops: set KENAZ_TEST_CUTTING_DRIVER to its Vulkan manifest",
         );
