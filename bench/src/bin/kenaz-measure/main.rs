@@ -1,7 +1,8 @@
-//! Benchmarks of calling, compiling and memory: `kenaz-measure [NAME...]`, by default all.
+//! Benchmarks of calling, compiling, memory and shapes: `kenaz-measure [NAME...]`, by default all.
 
 mod compiling;
 mod running;
+mod shapes;
 
 use std::time::Instant;
 
@@ -12,6 +13,8 @@ type Benchmark = fn() -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("small-call", running::small_call),
     ("scan-chain", running::scan_chain),
+    ("shapes", shapes::sweep),
+    ("versions", shapes::versions),
     ("first-call", compiling::first_call),
     ("map-chain", compiling::map_chain),
     ("sharing", compiling::sharing),
