@@ -11,6 +11,8 @@ pub struct CpuTarget {
     pub vector_bits: u32,
     /// Outputs of at least this many bytes are written past the cache.
     pub streaming_bytes: u64,
+    /// The second-level cache of one core, which blocks of tiles are sized for. It changes no result.
+    pub cache_bytes: u32,
 }
 
 /// A set of instructions.
@@ -35,7 +37,12 @@ impl CpuTarget {
             Isa::Avx2 => 256,
             Isa::Avx512 => 512,
         };
-        Self { isa, vector_bits, streaming_bytes: 8 << 20 }
+        let cache_bytes = match isa {
+            Isa::Portable => 256 << 10,
+            Isa::Avx2 | Isa::Neon => 512 << 10,
+            Isa::Avx512 => 1 << 20,
+        };
+        Self { isa, vector_bits, streaming_bytes: 8 << 20, cache_bytes }
     }
 
     /// Whether one instruction does a fused multiply-add.

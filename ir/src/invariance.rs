@@ -66,7 +66,7 @@ pub struct InnerFold<'p> {
     pub stmt: &'p Stmt,
     /// Its operation, whose body allocates nothing.
     pub op: &'p SegOp,
-    /// The statements after it.
+    /// The statements after it, which allocate nothing either.
     pub after: &'p [Stmt],
 }
 
@@ -92,8 +92,8 @@ pub enum Untiled {
     /// The fold's extent differs between points.
     #[error("the length of its fold varies")]
     Irregular,
-    /// The fold, or what comes before it, makes arrays or calls a function.
-    #[error("its fold needs arrays of its own or calls a function")]
+    /// Its body makes arrays or calls a function.
+    #[error("it needs arrays of its own or calls a function")]
     Allocates,
     /// Tiles would change the order of its prints.
     #[error("it prints")]
@@ -209,12 +209,12 @@ struct Choice<'p> {
 impl<'p> Search<'_, 'p> {
     fn folds(&mut self, body: &'p Body) -> Vec<InnerFold<'p>> {
         let mut folds = Vec::new();
-        let plain = body.stmts.iter().take_while(|stmt| is_plain(self.vars, stmt)).count();
+        let plain = body.stmts.iter().all(|stmt| is_plain(self.vars, stmt));
         for (position, stmt) in body.stmts.iter().enumerate() {
             let Op::Seg(op @ SegOp { kind: SegKind::Red(_), .. }) = &stmt.op else { continue };
             let refusal = if op.space[0].as_var().is_some_and(|extent| self.inside.contains(&extent)) {
                 Untiled::Irregular
-            } else if position >= plain {
+            } else if !plain {
                 Untiled::Allocates
             } else {
                 folds.push(InnerFold {

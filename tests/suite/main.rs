@@ -16,3 +16,4 @@ mod random;
 mod stages;
 mod stencils;
 mod support;
+mod tiles;

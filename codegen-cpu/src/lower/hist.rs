@@ -81,7 +81,8 @@ impl<'a> Nest<'_, 'a, '_> {
         self.share_out(b.bind(b.select(b.eq(private_count, 0), 0, bin_count)), |range| {
             self.cx.repeat(0.into(), private_count, |other| {
                 self.sweep(range, &|bin| {
-                    self.fold_at(&bins, bin, monoid, &self.read(&private, b.add(b.mul(other, pitch), bin)));
+                    let values = self.read(&private, b.add(b.mul(other, pitch), bin));
+                    self.fold_into_bin(&bins, bin, &monoid[0], &values);
                 });
             });
         });
@@ -100,7 +101,9 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         let b = self.b;
         let deliver = |values: &[Operand<'a>]| {
-            self.at_bin(dest, values, depth, |bin, values| self.fold_at(table, bin, monoid, values));
+            self.at_bin(dest, values, depth, |bin, values| {
+                self.fold_into_bin(table, bin, &monoid[0], values)
+            });
         };
         let mut size = 0;
         plan::for_each_body(self.op, |body| body.for_each_stmt(&mut |_| size += 1));

@@ -18,6 +18,7 @@ mod flat;
 mod fold;
 mod group;
 mod hist;
+mod in_place;
 mod map;
 mod nest;
 mod obstacle;
@@ -30,6 +31,7 @@ mod segments;
 mod short_rows;
 mod stages;
 mod sweep;
+mod tile;
 
 use std::cell::{Cell, RefCell};
 

@@ -59,9 +59,19 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         Self { lanes, errands: self.errands.clone(), ..*self }
     }
 
+    /// How many threads may run the operation's chunks at once.
+    pub(super) fn workers(&self) -> Expr<'a> {
+        if self.level == Level::Host { Expr::Query(Query::Workers) } else { 1.into() }
+    }
+
+    /// The number of the one that is running.
+    pub(super) fn worker(&self) -> Expr<'a> {
+        if self.level == Level::Host { Expr::Query(Query::Worker) } else { 0.into() }
+    }
+
     /// Buffers of at least `count` elements for each worker, so that a chunk allocates nothing.
     pub(super) fn worker_buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
-        let workers = if self.level == Level::Host { Expr::Query(Query::Workers) } else { 1.into() };
+        let workers = self.workers();
         let buffer = |element: &Type| {
             let aligned = if element.is_array() { count } else { self.b.and(self.b.add(count, 63), -64) };
             self.cx
@@ -72,8 +82,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
 
     /// The running worker's part of some [`worker_buffers`](Self::worker_buffers).
     pub(super) fn own_part(&self, buffers: &[Array<'a>]) -> Vec<Array<'a>> {
-        let worker = if self.level == Level::Host { Expr::Query(Query::Worker) } else { 0.into() };
-        buffers.iter().map(|buffer| buffer.row(self.b, &[worker])).collect()
+        buffers.iter().map(|buffer| buffer.row(self.b, &[self.worker()])).collect()
     }
 
     /// Like [`buffers`](Self::buffers), but scalars go on the stack, as `count` is at most `bound`.

@@ -213,7 +213,7 @@ impl<'a> Estimator<'_, 'a, '_> {
 const MEMORY_WORK: i64 = 4;
 
 /// The work of an operation without that of its bodies.
-fn own_work(vars: &Vars, op: &Op) -> i64 {
+pub(super) fn own_work(vars: &Vars, op: &Op) -> i64 {
     match op {
         Op::Scalar(op, operands) if op.divides(vars.prim(operands[0])) => 20,
         Op::Scalar(ScalarOp::Math(_), _) => 20,

@@ -5,6 +5,7 @@
 //! | `Thread` | [`row_lanes`](super::row_lanes), or plain lanes if rows need no memory | Short rows |
 //! | `Group` | [`group`](super::group) | Rows that fit the cache |
 //! | `Flat` | [`flat`](super::flat), and [`columns`](super::columns) for folds across rows | Any but short rows |
+//! | `Tiled` | [`tile`](super::tile) | Folds that share their inputs |
 
 use kenaz_imp::lower::Operand;
 use kenaz_ir::{Op, PerfectNest, Schedule, SegKind, SegOp};
@@ -22,6 +23,11 @@ pub(super) fn is_nest(op: &SegOp) -> bool {
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn scheduled_map(&self, schedule: Schedule) -> Vec<Operand<'a>> {
+        if schedule == Schedule::Tiled
+            && let Some(outputs) = self.tiled()
+        {
+            return outputs;
+        }
         let vars = &self.cx.program.vars;
         if self.level != Level::Host || !is_nest(self.op) {
             return self.map();

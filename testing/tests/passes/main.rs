@@ -5,6 +5,7 @@ mod footprint;
 mod fusion;
 mod harness;
 mod interpreter;
+mod invariance;
 mod random;
 mod round_trip;
 mod schedules;

@@ -19,6 +19,7 @@ mod monoids;
 mod nests;
 mod scalars;
 mod scope;
+mod sharing;
 mod stencils;
 mod updates;
 
@@ -67,6 +68,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (3, Generator::reshape),
     (3, Generator::row),
     (10, Generator::reduce),
+    (2, Generator::shared_inputs),
     (6, Generator::scan),
     (3, Generator::reduce_segments),
     (4, Generator::filter),

@@ -59,7 +59,7 @@ impl Generator {
         self.fuel = self.fuel.min(1);
         for line in 1..=count {
             self.builder.span = kenaz_ir::Span { file: "random", line: line as u32 * 100, column: 1 };
-            let others: [Production; 3] = [Self::product, Self::product, Self::fold_of_rows];
+            let others: [Production; 3] = [Self::product, Self::shared_inputs, Self::fold_of_rows];
             let production = if self.chance(70) { Self::nest } else { self.one_of(&others) };
             production(self);
         }

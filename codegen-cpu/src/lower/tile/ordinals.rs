@@ -1,0 +1,120 @@
+//! Folds that pick one of their own indices, as `argmin` does, in 32-bit lanes.
+//!
+//! An `i64` takes two registers beside an `f32`, and each mask must be widened to choose it. But where
+//! such values are only chosen and compared, any type that keeps their order gives the same choices.
+
+use kenaz_imp::Expr;
+use kenaz_imp::lower::Operand;
+use kenaz_ir::invariance::InnerFold;
+use kenaz_ir::{Atom, Op, Prim, Scalar, ScalarOp, Stmt, VarId, Vars};
+use rustc_hash::FxHashSet;
+
+use crate::lower::nest::Nest;
+
+/// The longest fold whose indices all lie below the narrow form of `i64::MAX`.
+pub(super) const LONGEST: i64 = i32::MAX as i64;
+
+/// The *ordinals* of a fold: its index, small constants, `i64::MAX`, and choices among those.
+pub(super) struct Ordinals<'p> {
+    fold: InnerFold<'p>,
+    /// The statements that end its body.
+    ending: &'p [Stmt],
+    /// The choices, and the operators' operands that are `i64`.
+    choices: FxHashSet<VarId>,
+}
+
+impl<'p> Ordinals<'p> {
+    /// They exist if the element has parts that are `i64`, all of which are ordinals, and if `ending` and
+    /// the operators do nothing with a choice but choose and compare again.
+    pub(super) fn of(vars: &Vars, fold: InnerFold<'p>, ending: &'p [Stmt]) -> Option<Self> {
+        let is_wide = |atom: &Atom| vars.prim(*atom) == Prim::I64;
+        let operators = || fold.monoids().iter().map(|monoid| &monoid.combine);
+        let operands = operators().flat_map(|operator| operator.params.iter().copied());
+        let mut this = Self { fold, ending, choices: operands.filter(|&var| is_wide(&var.into())).collect() };
+        if this.choices.is_empty() {
+            return None;
+        }
+        for stmt in ending.iter().chain(operators().flat_map(|operator| &operator.stmts)) {
+            match this.ordering(stmt) {
+                Some((op, _)) if op.is_comparison() => {}
+                Some(_) => _ = this.choices.insert(stmt.results[0]),
+                None if stmt.uses_any(vars, &this.choices) => return None,
+                None => {}
+            }
+        }
+        let of_monoids =
+            fold.monoids().iter().flat_map(|monoid| monoid.neutral.iter().chain(&monoid.combine.results));
+        let mut parts = fold.op.body.results.iter().chain(of_monoids);
+        parts.all(|part| !is_wide(part) || this.contains(*part)).then_some(this)
+    }
+
+    /// Emits the end of the body, and folds its results into a [narrowed](narrowed) state.
+    pub(super) fn absorb<'a>(&self, nest: &Nest<'_, 'a, '_>, state: &[Operand<'a>]) -> Vec<Operand<'a>> {
+        self.emit(nest, self.ending);
+        let (element, mut combined) = (self.values(nest, &self.fold.op.body.results), Vec::new());
+        for monoid in self.fold.monoids() {
+            let parts = combined.len()..combined.len() + monoid.neutral.len();
+            nest.cx.define(&monoid.combine.params, [&state[parts.clone()], &element[parts]].concat());
+            self.emit(nest, &monoid.combine.stmts);
+            combined.extend(self.values(nest, &monoid.combine.results));
+        }
+        combined
+    }
+
+    fn emit(&self, nest: &Nest, stmts: &[Stmt]) {
+        for stmt in stmts {
+            let Some((op, operands)) = self.ordering(stmt) else {
+                nest.cx.statements([stmt]);
+                continue;
+            };
+            let operands: Vec<_> = self.values(nest, operands).iter().map(|value| value.scalar()).collect();
+            nest.cx.define(&stmt.results, [nest.b.bind(nest.b.op(op, &operands)).into()]);
+        }
+    }
+
+    fn values<'a>(&self, nest: &Nest<'_, 'a, '_>, atoms: &[Atom]) -> Vec<Operand<'a>> {
+        narrowed(nest, &nest.cx.operands(atoms))
+    }
+
+    /// The operation of a statement that chooses between ordinals or compares them.
+    fn ordering<'s>(&self, stmt: &'s Stmt) -> Option<(ScalarOp, &'s [Atom])> {
+        let Op::Scalar(op, operands) = &stmt.op else { return None };
+        let orders = op.is_comparison() || matches!(op, ScalarOp::Select | ScalarOp::Min | ScalarOp::Max);
+        let values = &operands[usize::from(*op == ScalarOp::Select)..];
+        (orders && values.iter().all(|&value| self.contains(value))).then_some((*op, operands))
+    }
+
+    fn contains(&self, atom: Atom) -> bool {
+        match atom {
+            Atom::Var(var) => var == self.fold.index() || self.choices.contains(&var),
+            Atom::Const(value) if value.prim() != Prim::I64 => false,
+            Atom::Const(value) => {
+                (-LONGEST..LONGEST).contains(&(value.bits() as i64)) || value == i64::MAX.into()
+            }
+        }
+    }
+}
+
+/// The values with each `i64`, which is an ordinal, as an `i32`.
+pub(super) fn narrowed<'a>(nest: &Nest<'_, 'a, '_>, values: &[Operand<'a>]) -> Vec<Operand<'a>> {
+    let b = nest.b;
+    let narrow = |value: Expr<'a>| match value.ty().prim() {
+        Prim::I64 => b.bind(b.cast(b.min(value, LONGEST), Prim::I32)),
+        _ => value,
+    };
+    values.iter().map(|value| narrow(value.scalar()).into()).collect()
+}
+
+/// Undoes [`narrowed`] for the parts of a fold's element.
+pub(super) fn widened<'a>(
+    nest: &Nest<'_, 'a, '_>,
+    fold: InnerFold,
+    parts: &[Operand<'a>],
+) -> Vec<Operand<'a>> {
+    let b = nest.b;
+    let widen = |value: Expr<'a>, prim| match prim {
+        Prim::I64 => b.bind(b.select(b.eq(value, Scalar::from(i32::MAX)), i64::MAX, b.cast(value, prim))),
+        _ => value,
+    };
+    parts.iter().zip(&fold.op.elements).map(|(part, ty)| widen(part.scalar(), ty.prim).into()).collect()
+}
