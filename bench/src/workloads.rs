@@ -1,7 +1,7 @@
 //! Which inputs each program takes, and which outputs it gives.
 
 use anyhow::Result;
-use kenaz_bench::programs::{pointwise, rows, stencils, streams};
+use kenaz_bench::programs::{dense, pointwise, rows, stencils, streams};
 use ndarray::{Array1, Array2};
 
 use crate::job::Job;
@@ -15,6 +15,9 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "harris" => harris,
         "hotspot" => hotspot,
         "life" => life,
+        "matmul" => matmul,
+        "nbody" => nbody,
+        "kmeans" => kmeans,
         "transpose" => transpose,
         "softmax_wide" | "softmax_narrow" | "softmax_tall" => softmax,
         "scan" => scan,
@@ -67,6 +70,27 @@ fn hotspot(job: &Job) -> Result<()> {
 fn life(job: &Job) -> Result<()> {
     let (cells, steps): (Array2<u8>, i32) = (job.array("cells")?, job.scalar("steps")?);
     job.save("result", &job.time(stencils::life, |f| f.call(&cells, steps))?)
+}
+
+fn matmul(job: &Job) -> Result<()> {
+    let [a, b]: [Array2<f32>; 2] = [job.array("a")?, job.array("b")?];
+    job.save("c", &job.time(dense::matmul, |f| f.call(&a, &b))?)
+}
+
+fn nbody(job: &Job) -> Result<()> {
+    let [x, y, z]: [Array1<f32>; 3] = [job.array("x")?, job.array("y")?, job.array("z")?];
+    let (mass, softening): (Array1<f32>, f32) = (job.array("mass")?, job.scalar("softening")?);
+    let (ax, ay, az) = job.time(dense::nbody, |f| f.call(&x, &y, &z, &mass, softening))?;
+    job.save("ax", &ax)?;
+    job.save("ay", &ay)?;
+    job.save("az", &az)
+}
+
+fn kmeans(job: &Job) -> Result<()> {
+    let [points, centroids]: [Array2<f32>; 2] = [job.array("points")?, job.array("centroids")?];
+    let (assignment, updated) = job.time(dense::kmeans, |f| f.call(&points, &centroids))?;
+    job.save("assignment", &assignment)?;
+    job.save("updated", &updated)
 }
 
 fn transpose(job: &Job) -> Result<()> {

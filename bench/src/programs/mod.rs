@@ -1,5 +1,6 @@
 //! The workloads, as a user would write them: no schedule, tile size or blocking.
 
+pub mod dense;
 pub mod pointwise;
 pub mod rows;
 pub mod stencils;
