@@ -107,12 +107,15 @@ impl Reach {
         self.before + self.after
     }
 
-    fn then(self, other: Self) -> Self {
+    /// The reach of a move by this and then by `other`.
+    #[must_use]
+    pub fn then(self, other: Self) -> Self {
         let wraps = self.wraps || other.wraps;
         Self { before: self.before + other.before, after: self.after + other.after, wraps }
     }
 
-    fn cover(&mut self, other: Self) {
+    /// Widens this to include `other`.
+    pub fn cover(&mut self, other: Self) {
         let wraps = self.wraps || other.wraps;
         *self = Self { before: self.before.max(other.before), after: self.after.max(other.after), wraps };
     }

@@ -9,6 +9,7 @@ use kenaz_ir::{Inclusion, Prim, Type};
 
 use super::nest::{Nest, Source};
 use super::operator::Operator;
+use super::regular::Segments;
 use super::worker::Scan;
 
 /// Counts within a chunk.
@@ -51,14 +52,14 @@ impl<'a> Nest<'_, 'a, '_> {
         let (b, elements) = (self.b, &self.op.elements);
         let parts = &[&[Type::scalar(Prim::U32)], &elements[..]].concat();
         let crew = self.crew(parts);
-        let chunks = self.chunks(crew);
+        let whole = Segments::whole(self, crew);
+        let chunks = whole.chunks;
         let element = &|index| {
             let element = self.get(source, index);
             [vec![b.bind(b.cast(element[0].scalar(), Prim::U32)).into()], element].concat()
         };
-        let ends = self.carries(crew, WIDE, &[Type::scalar(Prim::I64)], chunks.count, |worker| {
-            let range = self.chunk(self.total, chunks.len, worker.task);
-            let kept = worker.fold(NARROW, range, chunks.len, &|index| self.first_parts(element(index), 1));
+        let ends = whole.carries(WIDE, &[Type::scalar(Prim::I64)], chunks.count, |worker, chunk| {
+            let kept = worker.fold(NARROW, chunk.range, &|index| self.first_parts(element(index), 1));
             vec![b.cast(kept[0].scalar(), Prim::I64).into()]
         });
         let count = || self.read(&ends, b.sub(chunks.count, 1))[0].scalar();
@@ -68,11 +69,11 @@ impl<'a> Nest<'_, 'a, '_> {
 
         let tasks =
             if cell.is_some() { chunks.count } else { b.bind(b.select(b.lt(0, room), chunks.count, 0)) };
-        self.for_each_task(crew, "filter", tasks, |worker| {
+        whole.for_each_chunk("filter", tasks, |worker, chunk| {
             if let Some(cell) = cell {
-                worker.lead(|| b.when(b.eq(worker.task, 0), || cell.set(b, count())));
+                worker.lead(|| b.when(b.eq(chunk.number, 0), || cell.set(b, count())));
             }
-            let first = self.finish(self.carry_into(WIDE, &ends, worker.task))[0].scalar();
+            let first = self.finish(whole.carry_into(WIDE, &ends, chunk))[0].scalar();
             let deliver = &|_, values: &[Operand<'a>]| {
                 let place = b.bind(b.add(first, b.cast(values[0].scalar(), Prim::I64)));
                 // A driver may round the test differently this time, and so keep more.
@@ -80,9 +81,8 @@ impl<'a> Nest<'_, 'a, '_> {
                     self.write(&outputs, place, &values[2..])
                 });
             };
-            let range = self.chunk(self.total, chunks.len, worker.task);
             let scan = Scan { operator: NARROW, inclusion: Inclusion::Exclusive, parts, element, deliver };
-            worker.scan(&scan, range, self.accumulator(&self.identity(NARROW)));
+            worker.scan(&scan, chunk.range, self.accumulator(&self.identity(NARROW)));
         });
         self.release(&ends);
         (cell.map_or(room, |cell| cell.value(b)), outputs)

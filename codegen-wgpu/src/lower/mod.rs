@@ -1,29 +1,45 @@
 //! Segmented operations as kernels.
 //!
-//! An operation in host code becomes one or more kernels, and one inside another is a loop in that
-//! thread. No group waits for another, and no thread spins. A kernel that may allocate writes
-//! nothing that it also reads, so it is safe to launch again.
+//! An operation in host code becomes one or more kernels. One inside another is a loop in that
+//! thread, unless the schedule of the map around it says otherwise. No group waits for another, and
+//! no thread spins. A kernel that may allocate writes nothing that it also reads, so it is safe to
+//! launch again.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `host` | Keeps scalars on the device, so that the host seldom waits |
 //! | `kernel` | Builds and launches kernels, and gives their threads' arrays a place |
-//! | `worker` | Folds and scans a range, with one thread or with a team of them |
+//! | `team`, `worker` | Folds and scans a range, with one thread or with a team of them |
+//! | `regular` | Shares out segments of one length, whatever their number |
 //! | `map`, `reduce`, `segments`, `scan`, `filter`, `scatter`, `hist` | One kind of operation each |
+//! | `points`, `flat`, `row`, `tiled` | The schedules of maps |
+//! | `halos` | Stencils and pipelines of them, in the tiles of a `grid` |
+//! | `layout` | Sees which reads coalesce, and transposes arrays for the others |
+//! | `cost`, `sizes` | The cost model, and those of its numbers that may be tuned |
 
+mod cost;
 mod filter;
+mod flat;
+mod grid;
+mod halos;
 mod hist;
 mod host;
 mod kernel;
+mod layout;
 mod map;
 mod nest;
 mod operator;
+mod points;
 mod reduce;
+mod regular;
+mod row;
 mod scan;
 mod scatter;
 mod segments;
 mod shapes;
 mod sizes;
+mod team;
+mod tiled;
 mod worker;
 
 use std::cell::{Cell, RefCell};
@@ -34,6 +50,7 @@ use kenaz_ir::{Atom, Body, Conflict, Linkage, Part, Prim, SegKind, SegOp, Span, 
 use rustc_hash::FxHashMap;
 
 use self::host::Cells;
+use self::layout::{View, last_index};
 use self::nest::Nest;
 use crate::GpuTarget;
 
@@ -48,7 +65,8 @@ use crate::GpuTarget;
 /// | `group_count` | the device's | The groups that one fold, scan or histogram is shared among |
 /// | `thread_share` | 8 | The elements that each thread must have before another group is used |
 /// | `long_segment` | 1024 | The length from which a segment is folded by whole groups |
-/// | `many_segments` | 4096 | The count from which segments that interleave in memory get a thread each |
+/// | `many_tiles` | 8 | The tiles, at least a quarter full, from which a map is run in tiles |
+/// | `large_array` | 4096 | The elements from which an array may be transposed so that its reads coalesce |
 /// | `bin_share` | 4 | The elements for each bin from which a histogram is kept in local memory |
 /// | `list_batch` | 2²² | The elements that a scatter or a histogram of wide elements takes at a time |
 ///
@@ -69,6 +87,7 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &GpuTarget) -> Resu
         kernel_count: Cell::new(0),
         cells: Cells::default(),
         bounds: RefCell::default(),
+        views: RefCell::default(),
     };
     Ok(kenaz_imp::lower::lower(arena, program, &gpu))
 }
@@ -122,6 +141,8 @@ struct Gpu<'a> {
     cells: Cells,
     /// For some variables of kernels, a value that they never exceed.
     bounds: RefCell<FxHashMap<Var, Expr<'a>>>,
+    /// For the results of some reads, the copy of their array that serves them.
+    views: RefCell<FxHashMap<VarId, View<'a>>>,
 }
 
 impl<'a> Gpu<'a> {
@@ -146,7 +167,7 @@ impl<'a> Backend<'a> for Gpu<'a> {
 
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
         let nest = Nest::new(self, Segmented::new(cx, op, results));
-        match &op.kind {
+        let lower = || match &op.kind {
             SegKind::Map(_) => nest.map(),
             SegKind::Red(monoids) => nest.reduce(monoids),
             SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
@@ -156,7 +177,13 @@ impl<'a> Backend<'a> for Gpu<'a> {
                 Conflict::OneWins | Conflict::Distinct => nest.scatter(target),
                 Conflict::Combine(monoid) => nest.histogram(target, monoid),
             },
-        }
+        };
+        // Which threads of a map are neighbours depends on its schedule.
+        if matches!(op.kind, SegKind::Map(_)) { lower() } else { nest.coalescing(&[last_index(op)], lower) }
+    }
+
+    fn element(&self, cx: &Lowering<'a, '_>, read: VarId, indices: &[Expr<'a>]) -> Option<Expr<'a>> {
+        self.views.borrow().get(&read).map(|view| cx.b.load(view.memory, view.position(&cx.b, indices)))
     }
 
     fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>) {

@@ -4,10 +4,10 @@ use std::ops::Deref;
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand, Segmented, operands, scalars};
-use kenaz_ir::{Prim, Type};
+use kenaz_ir::{Prim, Stmt, Type};
 
+use super::Gpu;
 use super::host::Cell;
-use super::{Gpu, shapes};
 
 pub(super) struct Nest<'n, 'a, 'p> {
     pub(super) gpu: &'n Gpu<'a>,
@@ -77,7 +77,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// Runs `fill` with a source whose elements may be asked for twice. They are stored first if
     /// the body prints, or costs more than that.
     pub(super) fn with_repeatable<R>(&self, fill: impl FnOnce(&Source<'a>) -> R) -> R {
-        if shapes::is_light(&self.op.body.stmts) {
+        if self.op.body.stmts.iter().all(Stmt::is_light) {
             return fill(&Source::Computed);
         }
         let arrays = self.buffers(&self.op.elements, self.total);

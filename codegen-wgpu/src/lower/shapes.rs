@@ -1,17 +1,8 @@
 //! The shapes of bodies that have a better kernel than the general one.
 
 use kenaz_imp::AtomicOp;
-use kenaz_ir::{Atom, Body, Monoid, Op, Prim, ScalarOp, SegKind, SegOp, Stmt, Type, VarId, Vars};
+use kenaz_ir::{Atom, Body, Monoid, Op, Prim, ScalarOp, SegOp, Stmt, Type, VarId, Vars};
 use rustc_hash::FxHashSet;
-
-/// Whether statements may be run again at little cost: they neither loop, allocate nor print.
-pub(super) fn is_light<'s>(stmts: impl IntoIterator<Item = &'s Stmt>) -> bool {
-    use Op::*;
-    let mut is_heavy = |op: &Op| {
-        !matches!(op, Scalar(..) | Index { .. } | Check(_) | Constant(_) | Reshape { .. } | If { .. })
-    };
-    !stmts.into_iter().any(|stmt| stmt.op.any(&mut is_heavy))
-}
 
 /// Whether a thread that runs `body` may need a block.
 pub(super) fn may_allocate(vars: &Vars, body: &Body) -> bool {
@@ -26,73 +17,20 @@ pub(super) fn may_allocate(vars: &Vars, body: &Body) -> bool {
     found
 }
 
-/// A map whose rows are those of an inner map.
-pub(super) struct Rows<'p> {
-    /// The outer body's other statements, which are light and do not read the rows.
-    pub(super) others: Vec<&'p Stmt>,
-    pub(super) inner: &'p SegOp,
-}
+/// The variables that a body binds. Any other has one value at all the points of its operation.
+pub(super) struct Binders(FxHashSet<VarId>);
 
-pub(super) fn rows<'p>(vars: &Vars, map: &'p SegOp) -> Option<Rows<'p>> {
-    let (before, stmt, inner, after) = only_segmented(&map.body)?;
-    let mut reads_rows = false;
-    after
-        .iter()
-        .for_each(|later| later.for_each_use(vars, &mut |var| reads_rows |= stmt.results.contains(&var)));
-    let gives_rows = map.body.results.iter().copied().eq(stmt.results.iter().map(|&result| result.into()));
-    let others: Vec<_> = before.iter().chain(after).collect();
-    let fits = matches!(inner.kind, SegKind::Map(_)) && gives_rows && !stmt.results.is_empty() && !reads_rows;
-    (fits && is_light(others.iter().copied())).then_some(Rows { others, inner })
-}
+impl Binders {
+    pub(super) fn of(vars: &Vars, body: &Body) -> Self {
+        let mut binders = FxHashSet::default();
+        body.for_each_binder(vars, &mut |var| _ = binders.insert(var));
+        Self(binders)
+    }
 
-/// A map whose body folds a segment of scalars, of one length at every index.
-pub(super) struct RowFold<'p> {
-    /// They are light.
-    pub(super) before: &'p [Stmt],
-    pub(super) inner: &'p SegOp,
-    pub(super) results: &'p [VarId],
-    pub(super) after: &'p [Stmt],
-    /// Whether most reads run along a segment, so that a thread for each would not coalesce.
-    pub(super) reads_along: bool,
-}
-
-pub(super) fn row_fold<'p>(vars: &Vars, map: &'p SegOp) -> Option<RowFold<'p>> {
-    let (before, stmt, inner, after) = only_segmented(&map.body)?;
-    let SegKind::Red(monoids) = &inner.kind else { return None };
-    let folded: usize = monoids.iter().map(|monoid| monoid.neutral.len()).sum();
-    let mut is_regular = true;
-    map.body.for_each_binder(vars, &mut |var| is_regular &= inner.space[0] != var.into());
-    let folds_scalars = folded == inner.elements.len() && !inner.elements.iter().any(Type::is_array);
-    (is_regular && folds_scalars && is_light(before)).then(|| {
-        let reads_along = reads_along(vars, map, inner);
-        RowFold { before, inner, results: &stmt.results, after, reads_along }
-    })
-}
-
-fn reads_along(vars: &Vars, map: &SegOp, fold: &SegOp) -> bool {
-    let last_axis = &map.body.params[map.body.params.len() - 1..];
-    let [by_segment, by_element] = [last_axis, &fold.body.params].map(|from| map.body.dependents(vars, from));
-    let depends = |set: &FxHashSet<VarId>, atom: Atom| atom.as_var().is_some_and(|var| set.contains(&var));
-    let mut balance = 0;
-    fold.body.for_each_stmt(&mut |stmt| {
-        let Op::Index { indices, .. } = &stmt.op else { return };
-        let (last, read) = (indices[indices.len() - 1], stmt.results[0]);
-        // A read that neighbouring segments share is cheap either way.
-        if !vars[read].is_array() && by_segment.contains(&read) && by_element.contains(&read) {
-            balance += if depends(&by_element, last) { 1 } else { -1 };
-        }
-    });
-    balance > 0
-}
-
-/// The one segmented operation among a body's own statements, and those before and after it.
-fn only_segmented(body: &Body) -> Option<(&[Stmt], &Stmt, &SegOp, &[Stmt])> {
-    let is_segmented = |stmt: &Stmt| stmt.op.any(&mut |op| matches!(op, Op::Seg(_)));
-    let (before, [stmt, after @ ..]) = body.stmts.split_at(body.stmts.iter().position(is_segmented)?) else {
-        return None;
-    };
-    let Op::Seg(op) = &stmt.op else { return None };
-    (!after.iter().any(is_segmented)).then_some((before, stmt, op, after))
+    /// Whether none of `atoms` is among them.
+    pub(super) fn lack(&self, atoms: &[Atom]) -> bool {
+        atoms.iter().filter_map(|atom| atom.as_var()).all(|var| !self.0.contains(&var))
+    }
 }
 
 /// A map that only swaps two neighbouring runs of axes, the second of which is the last.

@@ -14,7 +14,8 @@ pub(super) const GROUP_COUNT: Size =
     Size { name: "group_count", class: SizeClass::GroupCount, default: None };
 pub(super) const THREAD_SHARE: Size = threshold("thread_share", 8);
 pub(super) const LONG_SEGMENT: Size = threshold("long_segment", 1024);
-pub(super) const MANY_SEGMENTS: Size = threshold("many_segments", 4096);
+pub(super) const MANY_TILES: Size = threshold("many_tiles", 8);
+pub(super) const LARGE_ARRAY: Size = threshold("large_array", 4096);
 pub(super) const BIN_SHARE: Size = threshold("bin_share", 4);
 pub(super) const LIST_BATCH: Size = threshold("list_batch", 1 << 22);
 

@@ -1,20 +1,21 @@
 //! Folding and scanning a range, with one thread or with a team.
 //!
-//! A *team* is some neighbouring threads of a group. They read neighbouring elements, so their
-//! accesses coalesce, and they exchange scalars through local memory. Where the order matters, a
-//! tile of elements passes through local memory first, so that each thread can take a contiguous
-//! *run* of it. The length of a run is odd, which keeps the threads on different banks.
+//! The threads of a [team](super::team) read neighbouring elements, so their accesses coalesce, and
+//! they exchange scalars through local memory. Where the order matters, a tile of elements passes
+//! through local memory first, so that each thread can take a contiguous *run* of it. The length of
+//! a run is odd, which keeps the threads on different banks.
 //!
 //! Elements with parts that are arrays, or too wide for local memory, are left to single threads.
 
 use kenaz_imp::lower::{Accumulator, Array, Operand, Range, lent};
-use kenaz_imp::{Builder, Expr, Space};
-use kenaz_ir::{Inclusion, Prim, Scalar, ScalarOp, Type};
+use kenaz_imp::{Expr, Space};
+use kenaz_ir::{Inclusion, Prim, ScalarOp, Type};
 
-use super::kernel::{Group, local_bytes, strided};
+use super::kernel::{local_bytes, strided};
 use super::nest::{Nest, prims};
 use super::operator::Operator;
 use super::sizes::{GROUP_COUNT, GROUP_SIZE, THREAD_SHARE};
+use super::team::{Seating, Team};
 
 /// The threads whose accesses the hardware serves together.
 pub(super) const WARP: i64 = 32;
@@ -33,20 +34,10 @@ pub(super) enum Crew {
 
 /// The thread or the team that has a task.
 pub(super) struct Worker<'w, 'n, 'a, 'p> {
-    nest: &'w Nest<'n, 'a, 'p>,
+    pub(super) nest: &'w Nest<'n, 'a, 'p>,
     team: Option<Team<'w, 'a>>,
     /// The number of the task.
     pub(super) task: Expr<'a>,
-}
-
-#[derive(Clone, Copy)]
-struct Team<'w, 'a> {
-    group: &'w Group<'w, 'a>,
-    width: Expr<'a>,
-    /// The position of this thread in the team.
-    lane: Expr<'a>,
-    /// False for the threads that are left over. They repeat a task's number, and only keep step.
-    is_active: Expr<'a>,
 }
 
 /// A range cut into `count` chunks of `len` elements. There is at least one, and the last may be short.
@@ -81,21 +72,28 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// Cuts `0..total` into tasks. Teams get at most `most`.
     pub(super) fn chunks_within(&self, crew: Crew, total: Expr<'a>, most: Expr<'a>) -> Chunks<'a> {
         let b = self.b;
-        let len = match crew {
-            _ if !self.gpu.on_host() => return Chunks { count: 1.into(), len: b.bind(b.max(total, 1)) },
+        match crew {
+            _ if !self.gpu.on_host() => Chunks { count: 1.into(), len: b.bind(b.max(total, 1)) },
             // One thread combines the chunks' results, so about the square root balances the two steps.
             Crew::Thread => {
                 let bits = b.sub(64, b.op(ScalarOp::LeadingZeros, &[total]));
-                b.op(ScalarOp::Shl, &[1.into(), b.div(bits, 2)])
+                self.chunks_of(total, b.op(ScalarOp::Shl, &[1.into(), b.div(bits, 2)]))
             }
-            Crew::Team => {
-                let rounds = b.bind(b.max(b.div_ceil(total, GROUP_SIZE.get(b)), 1));
-                let least = b.min(THREAD_SHARE.get(b), rounds);
-                // A count within a chunk fits in 32 bits.
-                b.min(b.mul(b.max(b.div_ceil(rounds, b.max(most, 1)), least), GROUP_SIZE.get(b)), 1 << 30)
-            }
-        };
-        let len = b.bind(len);
+            Crew::Team => self.chunks_for_teams(total, GROUP_SIZE.get(b), most),
+        }
+    }
+
+    /// Cuts `0..total` into tasks for at most `most` teams of a width.
+    pub(super) fn chunks_for_teams(&self, total: Expr<'a>, width: Expr<'a>, most: Expr<'a>) -> Chunks<'a> {
+        let b = self.b;
+        let rounds = b.bind(b.max(b.div_ceil(total, width), 1));
+        let least = b.min(THREAD_SHARE.get(b), rounds);
+        // A count within a chunk fits in 32 bits.
+        self.chunks_of(total, b.min(b.mul(b.max(b.div_ceil(rounds, b.max(most, 1)), least), width), 1 << 30))
+    }
+
+    fn chunks_of(&self, total: Expr<'a>, len: Expr<'a>) -> Chunks<'a> {
+        let (b, len) = (self.b, self.b.bind(len));
         Chunks { count: b.bind(b.max(b.div_ceil(total, len), 1)), len }
     }
 
@@ -107,6 +105,11 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// The present thread on its own.
     pub(super) fn alone(&self) -> Worker<'_, 'n, 'a, 'p> {
         Worker { nest: self, team: None, task: 0.into() }
+    }
+
+    /// The present thread as a member of a team.
+    pub(super) fn in_team<'w>(&'w self, team: Team<'w, 'a>) -> Worker<'w, 'n, 'a, 'p> {
+        Worker { nest: self, team: Some(team), task: 0.into() }
     }
 
     /// Gives each of `count` tasks to a thread, or to a team that is a whole group.
@@ -125,61 +128,44 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
             label,
             |_| count,
             |group, task| {
-                let team = Team {
-                    group,
-                    width: group.size,
-                    lane: group.thread,
-                    is_active: Scalar::from(true).into(),
-                };
-                fill(&Worker { nest: self, team: Some(team), task });
+                fill(&Worker { task, ..self.in_team(Team::whole(self.b, group)) });
             },
         );
     }
 
-    /// Gives each of `count` tasks to a team of up to `width` threads, with as many teams in a group
-    /// as fit. Such a team can fold, but not scan.
+    /// Gives each of `count` tasks, which have up to `longest` elements, to a team of up to `width`
+    /// threads, with as many teams in a group as fit.
     pub(super) fn for_each_team(
         &self,
         label: &str,
-        count: Expr<'a>,
-        width: Expr<'a>,
+        [count, longest, width]: [Expr<'a>; 3],
+        seating: Seating,
         fill: impl FnOnce(&Worker<'_, 'n, 'a, 'p>),
     ) {
         let b = self.b;
-        let teams = |size| b.bind(b.div(size, b.min(width, size)));
-        self.gpu.for_each_group(
-            self.cx,
-            label,
-            |size| b.div_ceil(count, teams(size)),
-            |group, number| {
-                let (width, teams) = (b.bind(b.min(width, group.size)), teams(group.size));
-                let position = b.bind(b.div(group.thread, width));
-                let task = b.bind(b.add(b.mul(number, teams), position));
-                let is_active = b.bind(b.and(b.lt(position, teams), b.lt(task, count)));
-                let team = Team { group, width, lane: b.bind(b.rem(group.thread, width)), is_active };
-                fill(&Worker { nest: self, team: Some(team), task: b.bind(b.min(task, b.sub(count, 1))) });
-            },
-        );
+        let groups = |size| b.div_ceil(count, Team::count_in_group(b, size, width));
+        self.gpu.for_each_group(self.cx, label, groups, |group, number| {
+            let (mut team, task) = Team::among(Team::whole(b, group), number, count, width, seating);
+            team.longest = Some(longest);
+            fill(&Worker { task, ..self.in_team(team) });
+        });
     }
 }
 
 impl<'a> Worker<'_, '_, 'a, '_> {
     /// Emits code that runs once for the task, in the team's first thread.
     pub(super) fn lead(&self, fill: impl FnOnce()) {
-        let b = self.nest.b;
         match self.team {
-            Some(team) => b.when(b.and(team.is_active, b.eq(team.lane, 0)), fill),
+            Some(team) => team.lead(fill),
             None => fill(),
         }
     }
 
-    /// Folds a range, which for every task is at most `longest` long. The [leader](Self::lead) gets
-    /// the result, and releases it.
+    /// Folds a range. The [leader](Self::lead) gets the result, and releases it.
     pub(super) fn fold(
         &self,
         operator: Operator,
         range: Range<'a>,
-        longest: Expr<'a>,
         element: Elements<'_, 'a>,
     ) -> Vec<Operand<'a>> {
         let (nest, b) = (self.nest, self.nest.b);
@@ -191,21 +177,14 @@ impl<'a> Worker<'_, '_, 'a, '_> {
             return nest.finish(fold);
         };
         let parts = scalar_prims(&identity);
-        let (end, folds) =
-            (b.bind(b.select(team.is_active, range.end, range.start)), team.group.slots(&parts, 1));
+        let folds = team.group.slots(&parts, 1);
         if operator.commutes() {
-            strided(b, b.add(range.start, team.lane), team.width, end, append);
+            team.share_out(range.len(b), |offset| append(b.bind(b.add(range.start, offset))));
             self.gather(team, operator, &fold, &folds);
             return nest.finish(fold);
         }
         let tile = self.tile(team, &parts, &parts);
-        strided(b, 0.into(), tile.len, longest, |done| {
-            let start = b.bind(b.add(range.start, done));
-            let count = b.bind(b.sub(end, start));
-            tile.across(count, |offset, slot| {
-                nest.write(&tile.slots, slot, &element(b.bind(b.add(start, offset))))
-            });
-            b.barrier(Space::Local);
+        self.for_each_tile(&tile, range, element, |_, count| {
             // The leader goes on from the fold of the earlier tiles.
             b.when(b.lt(0, team.lane), || nest.replace(&fold, &identity));
             tile.along_run(count, |slot| nest.append(&fold, operator, &nest.read(&tile.slots, slot)));
@@ -249,12 +228,7 @@ impl<'a> Worker<'_, '_, 'a, '_> {
         let (tile, folds) =
             (self.tile(team, &parts, &parts[..scanned]), team.group.slots(&parts[..scanned], 1));
         let (partials, passing) = tile.slots.split_at(scanned);
-        strided(b, range.start, tile.len, range.end, |start| {
-            let count = b.bind(b.sub(range.end, start));
-            tile.across(count, |offset, slot| {
-                nest.write(&tile.slots, slot, &(scan.element)(b.bind(b.add(start, offset))))
-            });
-            b.barrier(Space::Local);
+        self.for_each_tile(&tile, range, scan.element, |start, count| {
             b.when(b.lt(0, team.lane), || nest.replace(&fold, &identity));
             tile.along_run(count, |slot| {
                 step(&nest.read(partials, slot), &|partial| nest.write(partials, slot, &partial))
@@ -264,7 +238,7 @@ impl<'a> Worker<'_, '_, 'a, '_> {
                 let (partial, run) =
                     (nest.accumulator(&nest.read(partials, slot)), b.bind(b.div(offset, tile.run)));
                 b.when(b.lt(0, run), || {
-                    let earlier = nest.read(&folds, b.sub(run, 1));
+                    let earlier = nest.read(&folds, team.slot(1, b.sub(run, 1)));
                     nest.replace(&partial, &nest.join(operator, &earlier, &nest.current(&partial)));
                 });
                 (scan.deliver)(
@@ -273,9 +247,31 @@ impl<'a> Worker<'_, '_, 'a, '_> {
                 );
             });
             // No barrier follows: a thread next writes the very slots that it has just read.
-            nest.replace(&fold, &nest.read(&folds, b.sub(team.width, 1)));
+            nest.replace(&fold, &nest.read(&folds, team.slot(1, b.sub(team.width, 1))));
         });
         nest.finish(fold)
+    }
+
+    /// Fills the tile with each stretch of a range in turn, and runs `fill` with the stretch's start and
+    /// the number of elements that are left from there.
+    fn for_each_tile(
+        &self,
+        tile: &Tile<'_, 'a>,
+        range: Range<'a>,
+        element: Elements<'_, 'a>,
+        fill: impl FnOnce(Expr<'a>, Expr<'a>),
+    ) {
+        let (nest, b, team) = (self.nest, self.nest.b, tile.team);
+        let len = b.bind(range.len(b));
+        strided(b, 0.into(), tile.len, team.longest.unwrap_or(len), |done| {
+            let start = b.bind(b.add(range.start, done));
+            let count = b.bind(b.select(team.is_active, b.sub(len, done), 0));
+            tile.across(count, |offset, slot| {
+                nest.write(&tile.slots, slot, &element(b.bind(b.add(start, offset))))
+            });
+            b.barrier(Space::Local);
+            fill(start, count);
+        });
     }
 
     /// Gives the leader the fold of the team's values, in their order. It ends with a barrier.
@@ -286,7 +282,7 @@ impl<'a> Worker<'_, '_, 'a, '_> {
         self.for_each_distance(team, |distance| {
             let is_left = b.eq(b.and(team.lane, b.sub(b.mul(distance, 2), 1)), 0);
             b.when(b.all([team.is_active, is_left, b.lt(b.add(team.lane, distance), team.width)]), || {
-                nest.append(own, operator, &nest.read(slots, b.add(thread, distance)));
+                nest.append(own, operator, &nest.read(slots, team.slot(1, b.add(team.lane, distance))));
                 nest.write(slots, thread, &nest.current(own));
             });
         });
@@ -295,14 +291,14 @@ impl<'a> Worker<'_, '_, 'a, '_> {
     /// Leaves in each thread's slot the fold of the values up to its own, by Sklansky's scan: in each
     /// step, the upper half of each block takes in the last of its lower half. It ends with a barrier.
     fn spread(&self, team: Team<'_, 'a>, operator: Operator, own: &Accumulator<'a>, slots: &[Array<'a>]) {
-        let (nest, b) = (self.nest, self.nest.b);
-        nest.write(slots, team.lane, &nest.current(own));
+        let (nest, b, thread) = (self.nest, self.nest.b, team.group.thread);
+        nest.write(slots, thread, &nest.current(own));
         b.barrier(Space::Local);
         self.for_each_distance(team, |half| {
-            b.when(b.lt(0, b.and(team.lane, half)), || {
-                let lower = nest.read(slots, b.sub(b.and(team.lane, b.sub(0, half)), 1));
+            b.when(b.and(team.is_active, b.lt(0, b.and(team.lane, half))), || {
+                let lower = nest.read(slots, team.slot(1, b.sub(b.and(team.lane, b.sub(0, half)), 1)));
                 nest.replace(own, &nest.join(operator, &lower, &nest.current(own)));
-                nest.write(slots, team.lane, &nest.current(own));
+                nest.write(slots, thread, &nest.current(own));
             });
         });
     }
@@ -324,42 +320,41 @@ impl<'a> Worker<'_, '_, 'a, '_> {
     /// The largest tile of `parts` that leaves each thread of a full group a slot for `others`.
     fn tile<'t>(&'t self, team: Team<'t, 'a>, parts: &[Prim], others: &[Prim]) -> Tile<'t, 'a> {
         let (gpu, b) = (self.nest.gpu, self.nest.b);
-        let room = gpu.local_room(parts.len() + others.len()) / i64::from(gpu.target.max_group_size.min(256));
+        let room = gpu.local_room(parts.len() + others.len()) - team.group.bytes_set_aside.get();
+        let room = room / i64::from(gpu.target.max_group_size.min(256));
         let run =
             RUNS.into_iter().find(|run| run * local_bytes(parts) + local_bytes(others) <= room).unwrap_or(1);
-        let first = b.bind(b.mul(b.sub(team.group.thread, team.lane), run));
-        Tile { b, team, slots: team.group.slots(parts, run), first, run, len: b.bind(b.mul(team.width, run)) }
+        Tile { team, slots: team.group.slots(parts, run), run, len: b.bind(b.mul(team.width, run)) }
     }
 }
 
 /// A team's local memory for a run of elements for each thread.
 struct Tile<'t, 'a> {
-    b: &'t Builder<'a>,
     team: Team<'t, 'a>,
     slots: Vec<Array<'a>>,
-    /// The team's first slot.
-    first: Expr<'a>,
     run: i64,
     len: Expr<'a>,
 }
 
 impl<'a> Tile<'_, 'a> {
-    /// Visits the offsets below `count` and their slots, with neighbouring threads at neighbouring ones.
+    /// Visits the offsets below `count` and their slots, with neighbouring lanes at neighbouring ones.
     fn across(&self, count: Expr<'a>, visit: impl FnOnce(Expr<'a>, Expr<'a>)) {
-        let b = self.b;
-        strided(b, self.team.lane, self.team.width, b.bind(b.min(count, self.len)), |offset| {
-            visit(offset, b.bind(b.add(self.first, offset)));
+        let Team { b, lane, width, .. } = self.team;
+        strided(b, lane, width, b.bind(b.min(count, self.len)), |offset| {
+            visit(offset, self.team.slot(self.run, offset))
         });
     }
 
     /// Visits the slots of this thread's run that are among the first `count`.
     fn along_run(&self, count: Expr<'a>, visit: impl FnOnce(Expr<'a>)) {
-        let b = self.b;
-        let start = b.bind(b.add(self.first, b.mul(self.team.lane, self.run)));
-        b.repeat(start, b.min(b.add(start, self.run), b.add(self.first, count)), 1, visit);
+        let b = self.team.b;
+        let start = b.bind(b.mul(self.team.lane, self.run));
+        b.repeat(start, b.min(b.add(start, self.run), count), 1, |offset| {
+            visit(self.team.slot(self.run, offset))
+        });
     }
 }
 
-fn scalar_prims(values: &[Operand]) -> Vec<Prim> {
+pub(super) fn scalar_prims(values: &[Operand]) -> Vec<Prim> {
     values.iter().map(|value| value.scalar().ty().prim()).collect()
 }

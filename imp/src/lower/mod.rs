@@ -46,6 +46,11 @@ pub trait Backend<'a> {
     /// Emits a copy between two arrays of one shape, which are the same or do not overlap.
     fn copy(&self, cx: &Lowering<'a, '_>, to: Array<'a>, from: Array<'a>);
 
+    /// The scalar that the read with the result `read` gives, if it comes from a copy of its array.
+    fn element(&self, _cx: &Lowering<'a, '_>, _read: VarId, _indices: &[Expr<'a>]) -> Option<Expr<'a>> {
+        None
+    }
+
     /// Notes a new array that the program may read before it writes it.
     fn unspecified(&self, _cx: &Lowering<'a, '_>, _array: Array<'a>) {}
 
@@ -234,7 +239,13 @@ impl<'a> Lowering<'a, '_> {
                 self.backend.unspecified(self, array);
                 array.into()
             }
-            Op::Index { array: source, indices } => array(source).get(b, &self.scalars(indices)),
+            Op::Index { array: source, indices } => {
+                let indices = self.scalars(indices);
+                match self.backend.element(self, results[0], &indices) {
+                    Some(element) => b.bind(element).into(),
+                    None => array(source).get(b, &indices),
+                }
+            }
             Op::Reshape { array: source, shape } => array(source).reshaped(b, &self.scalars(shape)).into(),
             Op::Update { array: dest, indices, value } => {
                 self.write(array(dest), &self.scalars(indices), self.operand(*value).lent());

@@ -22,6 +22,7 @@ mod serial;
 use std::ptr;
 
 use kenaz_imp::lower::{Lowering, Operand};
+use kenaz_ir::stages::Pipeline;
 use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, VarId};
 use rustc_hash::FxHashMap;
 
@@ -48,27 +49,47 @@ struct Host<'h, 'a, 'p> {
 impl<'a> Host<'_, 'a, '_> {
     /// `targets` are the results of the branch or the loop that the body hands its own to.
     fn body(&self, body: &Body, targets: &[VarId]) {
-        let (cx, mut batch) = (self.cx, Vec::new());
+        let (stmts, mut batch): (Vec<_>, _) = (body.stmts.iter().collect(), Vec::new());
         self.fetch(&body.params);
-        for stmt in &body.stmts {
-            cx.b.set_span(stmt.span);
-            if self.residence.runs_on_device(stmt) {
-                // Placing an array may copy it, which must come after the updates so far.
-                let has_arrays = stmt.results.iter().any(|&result| cx.program.vars[result].is_array());
-                if has_arrays && !matches!(stmt.op, Op::Update { .. }) {
-                    self.launch(&mut batch, &[], &[]);
-                }
-                serial::place_results(cx, stmt);
-                batch.push(stmt);
-                if stmt.results.iter().any(|&result| self.residence.is_fetched(result)) {
-                    self.launch(&mut batch, &[], &[]);
-                }
-            } else {
-                self.on_host(stmt, &mut batch);
-            }
-            self.fetch(&stmt.results);
+        let mut done = 0;
+        while done < stmts.len() {
+            done += self.pipeline(&stmts[done..], &mut batch).unwrap_or_else(|| {
+                self.stmt(stmts[done], &mut batch);
+                1
+            });
         }
         self.launch(&mut batch, &body.results, targets);
+    }
+
+    /// Emits the pipeline that `stmts` start with, if a group can run it, and gives its length.
+    fn pipeline<'s>(&self, stmts: &[&'s Stmt], batch: &mut Vec<&'s Stmt>) -> Option<usize> {
+        let (pipeline, covered) = Pipeline::starting(&self.cx.program.vars, stmts)?;
+        let plan = self.gpu.plan_stages(self.cx, &pipeline)?;
+        pipeline.before.iter().for_each(|stmt| self.stmt(stmt, batch));
+        self.launch(batch, &[], &[]);
+        self.gpu.run_stages(self.cx, &plan, &pipeline.stored);
+        self.cx.statements(pipeline.after.iter().copied());
+        Some(covered)
+    }
+
+    fn stmt<'s>(&self, stmt: &'s Stmt, batch: &mut Vec<&'s Stmt>) {
+        let cx = self.cx;
+        cx.b.set_span(stmt.span);
+        if self.residence.runs_on_device(stmt) {
+            // Placing an array may copy it, which must come after the updates so far.
+            let has_arrays = stmt.results.iter().any(|&result| cx.program.vars[result].is_array());
+            if has_arrays && !matches!(stmt.op, Op::Update { .. }) {
+                self.launch(batch, &[], &[]);
+            }
+            serial::place_results(cx, stmt);
+            batch.push(stmt);
+            if stmt.results.iter().any(|&result| self.residence.is_fetched(result)) {
+                self.launch(batch, &[], &[]);
+            }
+        } else {
+            self.on_host(stmt, batch);
+        }
+        self.fetch(&stmt.results);
     }
 
     fn on_host(&self, stmt: &Stmt, batch: &mut Vec<&Stmt>) {

@@ -209,7 +209,7 @@ impl<'a> Knowledge<'_, 'a> {
 
 /// The number of elements in a shape, or more than [`MOST_ELEMENTS`] if it is. A negative extent
 /// counts as 0.
-fn saturating_product<'a>(b: &Builder<'a>, shape: &[Expr<'a>]) -> Expr<'a> {
+pub(in crate::lower) fn saturating_product<'a>(b: &Builder<'a>, shape: &[Expr<'a>]) -> Expr<'a> {
     let saturated = |count| b.min(count, MOST_ELEMENTS + 1);
     let extents = shape.iter().map(|&extent| saturated(b.max(extent, 0)));
     b.bind(extents.reduce(|count, extent| saturated(b.mul(count, extent))).unwrap_or(1.into()))

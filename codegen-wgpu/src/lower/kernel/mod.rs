@@ -8,13 +8,14 @@ mod expand;
 mod interleave;
 mod tidy;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use kenaz_imp::lower::{Array, Lowering};
 use kenaz_imp::{Block, Builder, DeviceQuery, Expr, Instr, LocalMemory, Space, Type, Var};
 use kenaz_ir::{Prim, Scalar};
 
 use self::expand::Expansion;
+pub(super) use self::expand::saturating_product;
 use super::Gpu;
 use super::sizes::{GROUP_COUNT, GROUP_SIZE, busy_threads};
 
@@ -30,6 +31,10 @@ pub(super) struct Group<'g, 'a> {
     pub(super) size: Expr<'a>,
     /// The position of this thread.
     pub(super) thread: Expr<'a>,
+    /// The threads that are wanted. Limits of the device and of memory may allow fewer.
+    pub(super) wanted_size: Cell<Expr<'a>>,
+    /// The local memory that blocks of slots should leave to tables.
+    pub(super) bytes_set_aside: Cell<i64>,
     local: RefCell<Vec<LocalBlock<'a>>>,
 }
 
@@ -38,6 +43,7 @@ struct LocalBlock<'a> {
     memory: Var,
     for_each_thread: i64,
     fixed: Expr<'a>,
+    is_free: bool,
 }
 
 /// The local memory that an element takes. A narrow one has a word to itself.
@@ -92,10 +98,12 @@ impl<'a> Gpu<'a> {
     ) {
         let b = &cx.b;
         let (size, thread) = (DeviceQuery::LocalSize(0).into(), DeviceQuery::LocalId(0).into());
-        let group = Group { b, size, thread, local: RefCell::default() };
+        let (wanted_size, bytes_set_aside) = (Cell::new(GROUP_SIZE.get(b)), Cell::new(0));
+        let group = Group { b, size, thread, wanted_size, bytes_set_aside, local: RefCell::default() };
         let (number, body, expansion) = self.kernel_body(cx, |number| fill(&group, number));
         let local = group.local.into_inner();
-        let (fitting, affordable) = (self.group_size(b, &local), expansion.affordable_threads());
+        let fitting = b.min(group.wanted_size.get(), self.most_threads(b, &local));
+        let affordable = expansion.affordable_threads();
         let size = b.bind(affordable.map_or(fitting, |threads| b.min(fitting, threads)));
         let count = b.bind(count(size));
 
@@ -135,16 +143,16 @@ impl<'a> Gpu<'a> {
         i64::from(self.target.max_local_bytes) - RESERVED_LOCAL_BYTES - LOCAL_ALIGNMENT * blocks as i64
     }
 
-    /// The named size, or less where the limits of the target demand it.
-    fn group_size(&self, b: &Builder<'a>, local: &[LocalBlock<'a>]) -> Expr<'a> {
+    /// The largest group that the limits of the target allow.
+    fn most_threads(&self, b: &Builder<'a>, local: &[LocalBlock<'a>]) -> Expr<'a> {
         let (mut room, mut for_each_thread) = (Expr::from(self.local_room(local.len())), 0);
         for block in local {
             let bytes = local_bytes(&[block.memory.ty.prim()]);
             room = b.sub(room, b.mul(block.fixed, bytes));
             for_each_thread += block.for_each_thread * bytes;
         }
-        let most = b.min(i64::from(self.target.max_group_size), b.div(room, for_each_thread.max(1)));
-        b.min(GROUP_SIZE.get(b), most)
+        let most = Expr::from(i64::from(self.target.max_group_size));
+        if for_each_thread == 0 { most } else { b.min(most, b.div(room, for_each_thread)) }
     }
 
     /// The block that `fill` builds from a number, which is not yet declared.
@@ -210,6 +218,12 @@ impl<'a> Group<'_, 'a> {
         self.blocks(prims, 0, count)
     }
 
+    /// Lets later [slots](Self::slots) be those that were handed out so far. A barrier must lie between
+    /// the last use of the old and the first of the new.
+    pub(super) fn recycle_slots(&self) {
+        self.local.borrow_mut().iter_mut().for_each(|block| block.is_free = block.for_each_thread > 0);
+    }
+
     /// Shares the numbers below `count` among the threads, with neighbours at neighbouring ones.
     pub(super) fn share_out(&self, count: Expr<'a>, fill: impl FnOnce(Expr<'a>)) {
         strided(self.b, self.thread, self.size, count, fill);
@@ -219,8 +233,16 @@ impl<'a> Group<'_, 'a> {
         let b = self.b;
         let shape = b.slice(&[b.add(b.mul(self.size, for_each_thread), fixed)]);
         let block = |&prim| {
+            let mut local = self.local.borrow_mut();
+            let serves = |block: &&mut LocalBlock| {
+                block.is_free && block.memory.ty.prim() == prim && block.for_each_thread == for_each_thread
+            };
+            if let Some(block) = local.iter_mut().find(serves) {
+                block.is_free = false;
+                return Array::view(block.memory, shape);
+            }
             let memory = b.var(Type::Memory(prim));
-            self.local.borrow_mut().push(LocalBlock { memory, for_each_thread, fixed });
+            local.push(LocalBlock { memory, for_each_thread, fixed, is_free: false });
             Array::view(memory, shape)
         };
         prims.iter().map(block).collect()

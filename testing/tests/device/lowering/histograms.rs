@@ -104,10 +104,8 @@ fn a_scatter_of_rows_that_leaves_its_map_elects_winners() {
                 %row = seg_map [%m] |%j| { %v = cast<i32>(%at)  yield %v }
                 yield %at, %row } into (%xs) one_wins
             yield %ys }";
-    let source = parse(text).unwrap_or_else(|error| panic!("{error}"));
-    let placed = kenaz_passes::Pass::Memory.run(source.clone(), &Options::default());
-    let program = OwnedProgram::try_new(|arena| lower(arena, placed.verify().unwrap(), &GpuTarget::FULL));
-    let subject = Subject { source, program: program.unwrap(), sizes: vec![("list_batch", 7)] };
+    let mut subject = Subject::scheduled(text, "", GpuTarget::FULL);
+    subject.sizes(&[("list_batch", 7)]);
     assert!(subject.kernels().contains(&"elect"));
     let places = array(&[20], |i| scrambled(i, 12) as i64 - 1);
     subject.check(&[array(&[10, 3], |_| -1), places.clone()]);

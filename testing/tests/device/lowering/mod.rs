@@ -4,7 +4,12 @@ mod costs;
 mod folds;
 mod histograms;
 mod host;
+mod layout;
+mod schedules;
+mod shapes;
+mod stencils;
 mod threads;
+mod tiles;
 
 use kenaz_codegen_wgpu::{GpuTarget, Unsupported, lower};
 use kenaz_imp::Bump;
@@ -12,7 +17,8 @@ use kenaz_imp::device::{DeviceValue, Error, Loaded, OwnedProgram};
 use kenaz_imp::sim::{Counters, Limits, Simulator};
 use kenaz_ir::text::{parse, parse_named};
 use kenaz_ir::{ArrayValue, Failure, Program, Scalar, Value};
-use kenaz_passes::{Options, optimise};
+use kenaz_passes::fusion::TargetKind;
+use kenaz_passes::{Options, Pass, optimise};
 use kenaz_testing::hand_built::Recorder;
 use kenaz_testing::random::{Case, agree, check_sim, search};
 
@@ -30,6 +36,7 @@ const JOIN: &str = "from (-1i32, -1i32) |%a, %b, %c, %d| {
 struct Subject {
     source: Program,
     program: OwnedProgram,
+    target: GpuTarget,
     sizes: Vec<(&'static str, i64)>,
 }
 
@@ -47,14 +54,26 @@ impl Subject {
 
     fn for_target(function: &str, target: GpuTarget) -> Self {
         let source = parse(&format!("kenaz 1 source\n{function}")).unwrap_or_else(|error| panic!("{error}"));
-        let optimised = optimise(source.clone(), &Options::default());
-        let program =
-            OwnedProgram::try_new(|arena| lower(arena, optimised.verify().unwrap(), &target)).unwrap();
-        Self { source, program, sizes: Vec::new() }
+        Self::lowered(optimise(source.clone(), &for_gpu()), source, target)
     }
 
+    /// A program whose text is at the segmented stage, with a schedule in place of each `SCHEDULE`.
+    fn scheduled(text: &str, schedule: &str, target: GpuTarget) -> Self {
+        let source = parse(&text.replace("SCHEDULE", schedule)).unwrap_or_else(|error| panic!("{error}"));
+        Self::lowered(Pass::Memory.run(source.clone(), &for_gpu()), source, target)
+    }
+
+    fn lowered(in_memory: Program, source: Program, target: GpuTarget) -> Self {
+        let program =
+            OwnedProgram::try_new(|arena| lower(arena, in_memory.verify().unwrap(), &target)).unwrap();
+        Self { source, program, target, sizes: Vec::new() }
+    }
+
+    /// Sets those of the sizes that the program has.
     fn sizes(&mut self, sizes: &[(&'static str, i64)]) -> &Self {
-        self.sizes = sizes.to_vec();
+        let known = &self.program.program().sizes;
+        self.sizes =
+            sizes.iter().copied().filter(|(name, _)| known.iter().any(|size| size.name == *name)).collect();
         self
     }
 
@@ -66,7 +85,7 @@ impl Subject {
 
     fn run(&self, args: &[Value]) -> Run {
         let mut limits = Limits::default();
-        limits.local_bytes = GpuTarget::WEBGPU.max_local_bytes.into();
+        limits.local_bytes = self.target.max_local_bytes.into();
         let (mut device, mut printed) = (Simulator::with_limits(1, limits), Recorder::default());
         let loaded = Loaded::new(&self.program, &mut device, &self.sizes).unwrap();
         let args: Vec<_> = args.iter().map(|arg| DeviceValue::upload(&mut device, arg).unwrap()).collect();
@@ -90,6 +109,17 @@ impl Subject {
         assert_eq!(agree(&expected, &outcome), Ok(()), "with {:?}", self.sizes);
         counters
     }
+}
+
+fn for_gpu() -> Options {
+    let mut options = Options::default();
+    options.fusion.target = TargetKind::Gpu;
+    options
+}
+
+/// An array of small numbers that follow no pattern.
+fn noise(shape: &[usize]) -> Value {
+    array(shape, |position| scrambled(position, 199) as i32 - 99)
 }
 
 /// An array with a value for each flat position.
