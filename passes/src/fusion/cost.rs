@@ -26,7 +26,7 @@ const LAUNCH: Cost = Saturating(4096);
 /// Writing one scalar to an array inside a kernel, which keeps the kernel from running as vectors.
 const STORE_IN_KERNEL: Cost = Saturating(128);
 /// Allocating an array inside a kernel.
-const ALLOCATE_IN_KERNEL: Cost = Saturating(4096);
+pub(super) const ALLOCATE_IN_KERNEL: Cost = Saturating(4096);
 /// Writing one scalar to a row that stays in the cache or in local memory.
 const STORE_IN_TILE: Cost = Saturating(4);
 /// Writing one scalar between the passes of a distributed nest, which is too large for any cache.
@@ -199,11 +199,6 @@ pub(super) fn store(scalars: Cost, place: Place) -> Cost {
         Place::Tile => scalars * STORE_IN_TILE,
         Place::Flat => scalars * STORE_BETWEEN_PASSES,
     }
-}
-
-/// Making and copying the array that one step of a fold of rows gives.
-pub(super) fn row_of_a_fold(scalars: Cost) -> Cost {
-    ALLOCATE_IN_KERNEL + scalars * STORE_TO_MEMORY
 }
 
 /// Copying an array so that it can be updated. It counts twice, because what is read ahead of an

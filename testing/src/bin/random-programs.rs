@@ -7,7 +7,9 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
-use kenaz_testing::random::{Case, Mismatch, check_cpu, check_passes, check_sim, search_among};
+use kenaz_testing::random::{
+    Case, Mismatch, Trial, check_cpu, check_passes, check_sim, check_versions, search_among,
+};
 
 const USAGE: &str = "\
 usage: random-programs passes FIRST..END [SIZE]   interpret each case after each pass
@@ -19,7 +21,7 @@ usage: random-programs passes FIRST..END [SIZE]   interpret each case after each
 
 SIZE is about the number of array operations in a program, and 8 by default. A search stops at the
 third case that fails. With `stencils` before the mode, each case is one pipeline of stencils, and
-with `nests` it is nested maps, folds and loops.";
+with `nests` it is nested maps, folds and loops, and runs in every version that they can take.";
 
 /// A run of native code that takes longer, with its compilation, is taken to be endless.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -34,9 +36,11 @@ fn main() -> ExitCode {
 
 /// Gives `None` if the arguments cannot be read.
 fn run(args: &[String]) -> Option<ExitCode> {
+    let all_versions = args.first().is_some_and(|family| family == "nests");
+    let trial = |seed| Trial { seed, all_versions };
     let (generate, args): (fn(u64, usize) -> Case, _) = match args {
         [family, rest @ ..] if family == "stencils" => (Case::stencil_pipeline, rest),
-        [family, rest @ ..] if family == "nests" => (Case::nested, rest),
+        [_, rest @ ..] if all_versions => (Case::nested, rest),
         _ => (Case::generate, args),
     };
     let (mode, seeds, size) = match args {
@@ -46,20 +50,21 @@ fn run(args: &[String]) -> Option<ExitCode> {
     };
     let cases = &|seed| generate(seed, size);
     match mode.as_str() {
+        "passes" if all_versions => try_seeds(seeds, cases, |case, _| quietly(|| check_versions(case))),
         "passes" => try_seeds(seeds, cases, |case, _| quietly(|| check_passes(case))),
         "cpu" => try_seeds(seeds, cases, |case, seed| {
-            check_in_child(case, seed).expect("this command can run itself")
+            check_in_child(case, trial(seed)).expect("this command can run itself")
         }),
-        "sim" => try_seeds(seeds, cases, |case, seed| quietly(|| check_sim(case, seed))),
+        "sim" => try_seeds(seeds, cases, |case, seed| quietly(|| check_sim(case, trial(seed)))),
         #[cfg(feature = "gpu")]
-        "gpu" => {
-            try_seeds(seeds, cases, |case, seed| quietly(|| kenaz_testing::random::check_gpu(case, seed)))
-        }
+        "gpu" => try_seeds(seeds, cases, |case, seed| {
+            quietly(|| kenaz_testing::random::check_gpu(case, trial(seed)))
+        }),
         "show" => {
             print!("{}", cases(seeds.parse().ok()?).to_file("// passes: all"));
             Some(ExitCode::SUCCESS)
         }
-        "replay" => Some(replay(seeds.parse().ok()?)),
+        "replay" => Some(replay(trial(seeds.parse().ok()?))),
         _ => None,
     }
 }
@@ -67,7 +72,7 @@ fn run(args: &[String]) -> Option<ExitCode> {
 fn try_seeds(
     range: &str,
     cases: &dyn Fn(u64) -> Case,
-    test: fn(&Case, u64) -> Result<(), Mismatch>,
+    test: impl Fn(&Case, u64) -> Result<(), Mismatch> + Copy,
 ) -> Option<ExitCode> {
     let (first, end) = range.split_once("..")?;
     let seeds = first.parse::<u64>().ok()?..end.parse().ok()?;
@@ -96,9 +101,9 @@ fn quietly<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Writes any mismatch as its culprit, its directives and its detail, with blank lines between.
-fn replay(seed: u64) -> ExitCode {
+fn replay(trial: Trial) -> ExitCode {
     let text = io::read_to_string(io::stdin()).map_err(|error| error.to_string());
-    match text.and_then(|text| Case::from_file(&text)).map(|case| check_cpu(&case, seed)) {
+    match text.and_then(|text| Case::from_file(&text)).map(|case| check_cpu(&case, trial)) {
         Ok(Ok(())) => ExitCode::SUCCESS,
         Ok(Err(Mismatch { culprit, directives, detail })) => {
             println!("{culprit}\n\n{directives}\n\n{detail}");
@@ -112,12 +117,13 @@ fn replay(seed: u64) -> ExitCode {
 }
 
 /// Replays a case in a process of its own, so that one which crashes or hangs can be shrunk too.
-fn check_in_child(case: &Case, seed: u64) -> io::Result<Result<(), Mismatch>> {
+fn check_in_child(case: &Case, Trial { seed, all_versions }: Trial) -> io::Result<Result<(), Mismatch>> {
     let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
     input.write_all(case.to_file("").as_bytes())?;
     input.rewind()?;
     let mut command = Command::new(env::current_exe()?);
     command
+        .args(all_versions.then_some("nests"))
         .args(["replay", &seed.to_string()])
         .stdin(input)
         .stdout(output.try_clone()?)

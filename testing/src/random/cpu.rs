@@ -5,15 +5,16 @@ use kenaz_codegen_cpu::{CpuTarget, Isa};
 use kenaz_runtime::{CallError, Config, Executable, host_supports};
 
 use super::versions::in_each_version;
-use super::{Case, Mismatch, check_target};
+use super::{Case, Mismatch, Trial, check_target};
 use crate::file_test::read_options;
 
 /// Tests that native code agrees with the interpreter, under the options, instructions, vector
-/// width, compiler and threads that `seed` picks. A fault in that code may end the process.
-pub fn check_cpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
+/// width, compiler and threads that `trial` picks. A fault in that code may end the process.
+pub fn check_cpu(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
+    let Trial { seed, all_versions } = trial.into();
     // The case's own generator starts from `seed`, and these choices should not follow its first ones.
     let mut rng = Rng::with_seed(!seed);
-    let (config, written) = (config(&mut rng), options(&mut rng, case));
+    let (config, written) = (config(&mut rng), options(&mut rng, case, all_versions));
     let options = read_options(&written).expect("the options are well formed");
     // Small tiles make small arrays take the paths that large ones do by default.
     let sizes = vec![
@@ -62,12 +63,12 @@ fn has_clang() -> bool {
 }
 
 /// As a pass-test file writes them.
-pub(super) fn options(rng: &mut Rng, case: &Case) -> String {
+pub(super) fn options(rng: &mut Rng, case: &Case, all_versions: bool) -> String {
     let plan = match rng.u32(..10) {
-        0 | 1 => "optimise=false".to_owned(),
+        0 | 1 if !all_versions => "optimise=false".to_owned(),
         2..5 => format!("seed={}", rng.u32(..1000)),
         _ => "optimise=true".to_owned(),
     };
     let donated = if rng.u32(..4) == 0 { case.inputs.len() } else { 0 };
-    format!("{plan} donated={donated} all_versions={}", rng.u32(..4) != 0)
+    format!("{plan} donated={donated} all_versions={all_versions}")
 }

@@ -9,20 +9,21 @@ use kenaz_runtime::gpu::{GpuDevice, GpuOptions};
 
 use super::cpu::options;
 use super::sim::{named_sizes, run_on};
-use super::{Case, Mismatch, check_target};
+use super::{Case, Mismatch, Trial, check_target};
 use crate::file_test::read_options;
 
 static FULL: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(false));
 static WEBGPU: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(true));
 
 /// Tests that a case agrees with the interpreter on the machine's GPU, under the options, limits and
-/// named sizes that `seed` picks. A case with `f64` passes without running if the GPU lacks that.
+/// named sizes that `trial` picks. A case with `f64` passes without running if the GPU lacks that.
 ///
 /// # Panics
 /// If there is no GPU.
-pub fn check_gpu(case: &Case, seed: u64) -> Result<(), Mismatch> {
+pub fn check_gpu(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
+    let Trial { seed, all_versions } = trial.into();
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case) + " target=gpu";
+    let written = options(&mut rng, case, all_versions) + " target=gpu";
     let mut options = read_options(&written).expect("the options are well formed");
     let devices =
         [&WEBGPU, &FULL].into_iter().skip(rng.usize(..2)).map(|device| &**device).collect::<Vec<_>>();

@@ -34,10 +34,11 @@ pub use agree::agree;
 pub use cpu::check_cpu;
 #[cfg(feature = "gpu")]
 pub use gpu::check_gpu;
-pub use passes::check_passes;
+pub use passes::{check_passes, check_versions};
 pub use search::{Counterexample, Mismatch, check_target, search, search_among};
 pub use shrink::shrink;
 pub use sim::check_sim;
+pub use versions::Trial;
 
 /// What a run of a program gives.
 pub type Outcome = Result<Vec<Value>, Failure>;
@@ -66,7 +67,8 @@ impl Case {
         generate::stencil_pipeline(seed, size)
     }
 
-    /// A case that is one nest of maps, folds and loops for every four of `size`.
+    /// A case that is one nest of maps, folds and loops for every four of `size`. Below four, the
+    /// nest is smaller.
     pub fn nested(seed: u64, size: usize) -> Self {
         generate::nested(seed, size)
     }

@@ -1,7 +1,7 @@
 //! The test of the IR-to-IR passes.
 
 use kenaz_ir::interpret::Error;
-use kenaz_ir::{Body, Fault, Linkage, Op, Program, Stmt};
+use kenaz_ir::{Body, Fault, Linkage, Op, Program};
 use kenaz_passes::fusion::Version;
 use kenaz_passes::{Options, Pass};
 use rustc_hash::FxHashSet;
@@ -13,9 +13,19 @@ use crate::file_test::read_options;
 /// Tests that the program verifies, agrees and prints the same lines after each pass of the
 /// pipeline, under several sets of options.
 pub fn check_passes(case: &Case) -> Result<(), Mismatch> {
+    check_options(case, option_sets(case))
+}
+
+/// Tests the same with each version of the nests forced in turn, and with those that a GPU gets.
+pub fn check_versions(case: &Case) -> Result<(), Mismatch> {
+    let forced = Version::ALL.iter().map(|version| format!("version={}", version.name()));
+    check_options(case, forced.chain(["target=gpu".to_owned()]).collect())
+}
+
+fn check_options(case: &Case, sets: Vec<String>) -> Result<(), Mismatch> {
     let expected = observe(&case.program, &case.inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}"));
     let mut passed = FxHashSet::from_iter([case.program.to_string()]);
-    option_sets(case).iter().try_for_each(|options| check_pipeline(case, &expected, options, &mut passed))
+    sets.iter().try_for_each(|options| check_pipeline(case, &expected, options, &mut passed))
 }
 
 /// Each as a pass-test file writes it.
@@ -25,17 +35,6 @@ fn option_sets(case: &Case) -> Vec<String> {
     let implemented: String = foreign.map(|function| format!(" implemented={}", function.name)).collect();
     sets.push(format!("has_fma=false donated={}{implemented}", case.inputs.len()));
     sets.extend((0..3).map(|seed| format!("seed={seed}")));
-    let is_nested = |stmt: &Stmt| {
-        let mut inner = 0;
-        stmt.op.any(&mut |op| {
-            inner += usize::from(matches!(op, Op::Map(_) | Op::Reduce { .. } | Op::Scan { .. }));
-            inner > 1
-        })
-    };
-    if case.program.functions.iter().any(|function| function.body.stmts.iter().any(is_nested)) {
-        sets.push("target=gpu".to_owned());
-        sets.extend(Version::ALL.iter().map(|version| format!("version={}", version.name())));
-    }
     sets
 }
 

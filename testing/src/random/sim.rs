@@ -7,7 +7,7 @@ use kenaz_imp::sim::{Limits, Simulator};
 
 use super::cpu::options;
 use super::versions::in_each_version;
-use super::{Case, Mismatch, Outcome, check_target};
+use super::{Case, Mismatch, Outcome, Trial, check_target};
 use crate::file_test::read_options;
 
 /// The values that a named size may be given. Small ones make small arrays take the paths that
@@ -25,10 +25,11 @@ const SIZES: &[(&str, &[i64])] = &[
 ];
 
 /// Tests that a case's kernels agree with the interpreter and that no check of the simulator
-/// fires, under the options, features, named sizes and order of threads that `seed` picks.
-pub fn check_sim(case: &Case, seed: u64) -> Result<(), Mismatch> {
+/// fires, under the options, features, named sizes and order of threads that `trial` picks.
+pub fn check_sim(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
+    let Trial { seed, all_versions } = trial.into();
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case) + " target=gpu";
+    let written = options(&mut rng, case, all_versions) + " target=gpu";
     let options = read_options(&written).expect("the options are well formed");
     let mut target = GpuTarget::FULL;
     target.has_fma = rng.bool();

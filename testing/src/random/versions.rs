@@ -5,6 +5,22 @@ use kenaz_passes::fusion::Version;
 
 use super::{Case, Outcome, agree};
 
+/// What picks the configuration in which a case runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trial {
+    /// It picks the options, the features of the target and the named sizes.
+    pub seed: u64,
+    /// Whether each nest is compiled in every version that it can take, and run in each. Otherwise it
+    /// runs in those that the passes keep.
+    pub all_versions: bool,
+}
+
+impl From<u64> for Trial {
+    fn from(seed: u64) -> Self {
+        Self { seed, all_versions: false }
+    }
+}
+
 /// Runs code that has the named sizes `names` with each version of its nests forced in turn, and
 /// with a mixture. It gives an outcome that is wrong, if there is one. `run` gets the thresholds to set.
 pub(super) fn in_each_version<'n>(

@@ -103,16 +103,9 @@ impl Fusion<'_> {
         let machine = self.options.target.machine();
         let prices = [cost::SHORT_ROWS, cost::FEW_ROWS, cost::MANY_ROWS].map(|scenario| {
             let sizes = sizes(nest, scenario, machine);
-            let mut pricer = Pricer {
-                vars,
-                machine,
-                sizes: &sizes,
-                guards: &self.guards,
-                strided: machine.strided_access,
-            };
-            if nest.inner.iter().any(|space| cost::as_size(pricer.points(space)) >= machine.wide_row) {
-                pricer.strided *= cost::WIDE_STRIDE;
-            }
+            let mut pricer = Pricer { vars, machine, sizes: &sizes, guards: &self.guards, is_wide: false };
+            pricer.is_wide =
+                nest.inner.iter().any(|space| cost::as_size(pricer.points(space)) >= machine.wide_row);
             candidates.iter().map(|candidate| pricer.host(&candidate.body)).collect::<Vec<_>>()
         });
         // A scenario that the constants rule out is served by whatever serves the last.

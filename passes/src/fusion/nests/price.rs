@@ -18,8 +18,8 @@ pub(super) struct Pricer<'a> {
     pub(super) sizes: &'a Sizes,
     /// The tests that choose between versions.
     pub(super) guards: &'a FxHashSet<Atom>,
-    /// An access whose neighbouring threads or lanes are in other rows.
-    pub(super) strided: Cost,
+    /// Whether the rows of the nest are too wide for many of them to share a cache.
+    pub(super) is_wide: bool,
 }
 
 impl Pricer<'_> {
@@ -43,12 +43,21 @@ impl Pricer<'_> {
         cost::known(extent).or_else(|| self.sizes.get(&extent).copied()).unwrap_or(cost::OTHER_EXTENT)
     }
 
+    /// An access whose neighbouring threads or lanes are in other rows.
+    fn strided(&self) -> Cost {
+        self.machine.strided_access * if self.is_wide { cost::WIDE_STRIDE } else { cost::ONE }
+    }
+
     fn kernel(&self, stmt: &Stmt, seg: &SegOp) -> Cost {
         let (machine, rows) = (self.machine, self.points(&seg.space));
-        let kernel = Kernel { pricer: self, accesses: Accesses::of(self.vars, stmt), tiled: false };
+        let accesses = &Accesses::of(self.vars, stmt);
+        let kernel = Kernel { pricer: self, accesses, own_arrays: cost::CACHED_ACCESS, tiled: false };
+        let spills = self.is_wide || !machine.has_lanes;
+        let thread =
+            Kernel { own_arrays: if spills { cost::LOAD_FROM_MEMORY } else { kernel.own_arrays }, ..kernel };
         let lane = kernel.accesses.last_axis(seg);
         let by_group = || kernel.element(seg, &|body| kernel.in_group(body)) * rows.max(machine.groups);
-        let by_thread = || kernel.element(seg, &|body| kernel.work(body, lane)) * rows.max(machine.threads);
+        let by_thread = || thread.element(seg, &|body| thread.work(body, lane)) * rows.max(machine.threads);
         match seg.kind {
             SegKind::Map(Schedule::Group) => by_group(),
             SegKind::Map(Schedule::Flat) if let Some(nest) = PerfectNest::of(self.vars, seg) => {
@@ -60,7 +69,7 @@ impl Pricer<'_> {
                 row * rows
             }
             SegKind::Map(Schedule::Tiled) => {
-                let tiled = Kernel { tiled: true, ..kernel };
+                let tiled = Kernel { tiled: true, ..thread };
                 // With too few tiles, a GPU shares out the folds of a perfect nest by itself.
                 let shares_folds = !machine.has_lanes && PerfectNest::of(self.vars, seg).is_some();
                 let busy = if shares_folds { rows } else { rows.max(machine.threads) };
@@ -87,9 +96,12 @@ fn runs_in_lockstep(vars: &Vars, body: &Body) -> bool {
     !body.stmts.iter().any(|stmt| stmt.op.any(&mut is_special)) && !has_irregular_arrays(vars, body)
 }
 
+#[derive(Clone, Copy)]
 struct Kernel<'a> {
     pricer: &'a Pricer<'a>,
-    accesses: Accesses,
+    accesses: &'a Accesses,
+    /// An access to an array that the kernel has made.
+    own_arrays: Cost,
     /// Whether what points share is read from registers.
     tiled: bool,
 }
@@ -101,15 +113,18 @@ impl Kernel<'_> {
         let after = if let SegKind::Scan { after, .. } = &seg.kind { Some(after) } else { None };
         let makes_rows = !seg.kind.monoids().is_empty() && seg.elements.iter().any(Type::is_array);
         let copies = seg.elements.iter().filter(|_| makes_rows).map(|row| self.pricer.points(&row.shape));
+        let copy = if self.pricer.machine.has_lanes { cost::STORE_TO_MEMORY } else { self.pricer.strided() };
         let bodies = [&seg.body].into_iter().chain(operators).chain(after);
-        cost::ONE + bodies.map(price).sum::<Cost>() + copies.map(cost::row_of_a_fold).sum::<Cost>()
+        cost::ONE
+            + bodies.map(price).sum::<Cost>()
+            + copies.map(|scalars| cost::ALLOCATE_IN_KERNEL + scalars * copy).sum::<Cost>()
     }
 
     /// A body that one thread runs, while its neighbours differ in the index `lane`.
     fn work(&self, body: &Body, lane: Indices) -> Cost {
         self.statements(body, lane, &|stmt, seg| {
             let element = self.element(seg, &|body| self.work(body, lane));
-            self.pricer.points(&seg.space) * (element + self.stores(stmt, self.pricer.strided))
+            self.pricer.points(&seg.space) * (element + self.stores(stmt, self.pricer.strided()))
         })
     }
 
@@ -155,15 +170,16 @@ impl Kernel<'_> {
     fn stores(&self, stmt: &Stmt, outward: Cost) -> Cost {
         let arrays = stmt.results.iter().filter(|&&result| self.pricer.vars[result].is_array());
         arrays
-            .map(|array| if self.accesses.results.contains(array) { outward } else { cost::CACHED_ACCESS })
+            .map(|array| if self.accesses.results.contains(array) { outward } else { self.own_arrays })
             .sum()
     }
 
     fn read(&self, result: VarId, lane: Indices) -> Cost {
         match self.accesses.reads.get(&result) {
             None => cost::ZERO,
+            Some(read) if read.is_local => self.own_arrays,
             Some(read) if read.is_shared && self.tiled => cost::ZERO,
-            Some(read) if read.is_strided(lane) => self.pricer.strided,
+            Some(read) if read.is_strided(lane) => self.pricer.strided(),
             Some(read) if read.is_shared || read.is_repeated => cost::CACHED_ACCESS,
             Some(_) => cost::LOAD_FROM_MEMORY,
         }
@@ -203,7 +219,9 @@ struct Read {
     row: Indices,
     /// Whether an operation around it reads the same element at each of its indices.
     is_shared: bool,
-    /// Whether the kernel has made the array, or has read it before.
+    /// Whether the kernel has made the array.
+    is_local: bool,
+    /// Whether it has read the array before.
     is_repeated: bool,
 }
 
@@ -256,9 +274,11 @@ impl Accesses {
                 let (sources, is_local) = (row.and(self.of_atoms(last)), self.local.contains(array));
                 if !vars[stmt.results[0]].is_array() {
                     let row = if is_local { Indices::NONE } else { row };
-                    let is_repeated = !self.read.insert(*array) || is_local;
-                    self.reads
-                        .insert(stmt.results[0], Read { row, is_shared: sources != around, is_repeated });
+                    let is_repeated = !self.read.insert(*array);
+                    self.reads.insert(
+                        stmt.results[0],
+                        Read { row, is_shared: sources != around, is_local, is_repeated },
+                    );
                 }
                 sources
             }

@@ -56,7 +56,7 @@ impl Generator {
 
         // Nests take their steps without fuel, so little is left for what is inside those.
         let count = self.fuel.div_ceil(4);
-        self.fuel = self.fuel.min(1);
+        self.fuel = usize::from(self.fuel >= 4);
         for line in 1..=count {
             self.builder.span = kenaz_ir::Span { file: "random", line: line as u32 * 100, column: 1 };
             let others: [Production; 3] = [Self::product, Self::shared_inputs, Self::fold_of_rows];
@@ -87,7 +87,7 @@ impl Generator {
             g.offer_indices(indices, space);
             let row = array(g.index(source, indices));
             g.offer([row]);
-            for _ in 0..g.rng.usize(1..=3) {
+            for _ in 0..g.rng.usize(1..=if g.fuel > 0 { 3 } else { 2 }) {
                 match g.rng.u32(..10) {
                     0 | 1 => g.uniform_control(row, count),
                     2 => g.of_some_levels(source, indices),
