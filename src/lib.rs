@@ -67,6 +67,10 @@ struct LanguageManual;
 struct GpuManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/optimiser.md")]
+struct OptimiserManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/tools.md")]
 struct ToolsManual;
 

@@ -2,6 +2,7 @@
 //! must hand it programs in which it can see these opportunities.
 
 use kenaz::ir::{Body, Op, Program, SegKind, SegOp, Vars};
+use kenaz::passes::fusion::Version;
 use kenaz::passes::{Options, optimise};
 use kenaz::prelude::*;
 use kenaz::{Error, trace};
@@ -33,7 +34,10 @@ impl Structure {
 
 #[track_caller]
 fn leaves([kernels, buffers, inner_buffers]: [usize; 3], program: Result<Program, Error>) {
-    let program = optimise(program.unwrap(), &Options::default());
+    // Each version of a nest would count again.
+    let mut options = Options::default();
+    options.fusion.version = Some(Version::Thread);
+    let program = optimise(program.unwrap(), &options);
     let mut found = Structure::default();
     found.add(&program.vars, &program.entry().body, false);
     assert_eq!(found, Structure { kernels, buffers, inner_buffers }, "\n{program}");
@@ -122,9 +126,9 @@ fn matrix_product() {
 }
 
 #[test]
-fn softmax_stores_only_its_result_rows() {
+fn softmax_stores_its_exponentials_and_its_result_rows() {
     leaves(
-        [1, 1, 1],
+        [1, 1, 2],
         trace(|m: Arr2<f32>| {
             m.map(|row| {
                 let top = row.maximum();

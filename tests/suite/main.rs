@@ -10,6 +10,7 @@ mod kernels;
 mod language;
 mod maths;
 mod memory;
+mod nests;
 mod pipelines;
 mod pitfalls;
 mod random;

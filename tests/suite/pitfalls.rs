@@ -8,11 +8,11 @@ use ndarray::{Array2, array};
 use crate::support::{Outcome, cpu, on_every_target, on_fast_targets};
 
 type Range = (Val<i32>, Val<i32>);
-const EMPTY: (i32, i32) = (-1, -1);
+pub(crate) const EMPTY: (i32, i32) = (-1, -1);
 const BAD: (i32, i32) = (-2, -2);
 
 /// Joins adjacent ranges. Any swapped, lost or repeated element gives `BAD`, which absorbs everything.
-fn join(left @ (a, b): Range, right @ (c, d): Range) -> Range {
+pub(crate) fn join(left @ (a, b): Range, right @ (c, d): Range) -> Range {
     let joined = select(a.ge(0) & c.ge(0) & c.eq(b + 1), (a, d), BAD);
     select(a.eq(EMPTY.0), right, select(c.eq(EMPTY.0), left, joined))
 }

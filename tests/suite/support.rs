@@ -10,6 +10,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use kenaz::imp::sim::Simulator;
+use kenaz::ir::remark::{self, Remark};
+use kenaz::passes::fusion::Version;
 use kenaz::{Error, ErrorKind, Target};
 
 /// What a test returns.
@@ -20,8 +22,10 @@ const NATIVE: &[&str] = &["cpu", "cpu-unoptimised"];
 const WIDTHS: &[&str] = &["cpu-128", "cpu-256", "cpu-512"];
 const SIMULATORS: &[&str] = &["sim", "sim-unoptimised"];
 const GPUS: &[&str] = &["gpu", "gpu-unoptimised", "gpu-webgpu"];
+/// Each stands for a target with each version of the nests forced in turn.
+const VERSIONS: &[&str] = &["cpu-versions", "sim-versions", "gpu-versions"];
 /// A driver takes long to compile a kernel for each operation.
-const ON_REQUEST: &[&str] = &["gpu-unoptimised"];
+const ON_REQUEST: &[&str] = &["gpu-unoptimised", "gpu-versions"];
 const QUICK_C_COMPILER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/quick-cc");
 
 /// The CPU, with a cache in the build folder.
@@ -72,9 +76,16 @@ pub(crate) fn say_skipped(what: &str) {
 }
 
 /// Runs `test` on the interpreter, the CPU, the simulator and the GPU, with optimisation on and off.
+/// If it compiles a nest, it also runs with each version forced.
 #[track_caller]
 pub(crate) fn on_every_target(test: impl Fn(&Target) -> Outcome) {
-    run_on(&[INTERPRETERS, NATIVE, SIMULATORS, GPUS], test);
+    run_on(&[INTERPRETERS, NATIVE, SIMULATORS, GPUS, VERSIONS], test);
+}
+
+/// Runs `test` only with each version of its nests forced in turn.
+#[track_caller]
+pub(crate) fn on_every_version(test: impl Fn(&Target) -> Outcome) {
+    run_on(&[VERSIONS], test);
 }
 
 /// Runs `test` on every target, and on the CPU at each width of vector.
@@ -119,6 +130,7 @@ fn target(name: &str) -> Option<Target> {
         "" => target,
         "optimised" => target.optimise(true),
         "unoptimised" => target.optimise(false).c_compiler(QUICK_C_COMPILER),
+        "versions" => target.c_compiler(QUICK_C_COMPILER),
         "webgpu" => webgpu()?,
         bits => target.vector_bits(bits.parse().expect("a width of vector")),
     })
@@ -126,16 +138,34 @@ fn target(name: &str) -> Option<Target> {
 
 #[track_caller]
 fn run_on(groups: &[&[&str]], test: impl Fn(&Target) -> Outcome) {
+    let mut has_nests = None;
     for name in groups.concat().into_iter().filter(|name| is_wanted(name)) {
         let Some(target) = target(name) else { continue };
-        match panic::catch_unwind(AssertUnwindSafe(|| test(&target))) {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) if is_for_lack_of_f64(&target, &error) => {}
-            Ok(Err(error)) => panic!("on the target `{name}`: {error}"),
-            Err(payload) => {
-                eprintln!("that was on the target `{name}`");
-                panic::resume_unwind(payload);
+        if ["cpu", "sim", "gpu"].contains(&name) {
+            let ((), remarks) = remark::collect(|| run(name, &target, &test));
+            let is_nest =
+                |remark: &Remark| matches!(remark.cause_name(), Some("one_version" | "sizes_unknown"));
+            has_nests = Some(remarks.iter().any(is_nest));
+        } else if !VERSIONS.contains(&name) {
+            run(name, &target, &test);
+        } else if has_nests != Some(false) {
+            for &version in Version::ALL {
+                let target = target.clone().passes(|options| options.fusion.version = Some(version));
+                run(&format!("{name}, as {}", version.name()), &target, &test);
             }
+        }
+    }
+}
+
+#[track_caller]
+fn run(name: &str, target: &Target, test: impl Fn(&Target) -> Outcome) {
+    match panic::catch_unwind(AssertUnwindSafe(|| test(target))) {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) if is_for_lack_of_f64(target, &error) => {}
+        Ok(Err(error)) => panic!("on the target `{name}`: {error}"),
+        Err(payload) => {
+            eprintln!("that was on the target `{name}`");
+            panic::resume_unwind(payload);
         }
     }
 }
@@ -152,7 +182,7 @@ pub(crate) fn is_wanted(name: &str) -> bool {
     let Some(list) = env::var("KENAZ_TEST_TARGETS").ok().filter(|list| !list.is_empty()) else {
         return !ON_REQUEST.contains(&name);
     };
-    let known = [INTERPRETERS, NATIVE, WIDTHS, SIMULATORS, GPUS].concat();
+    let known = [INTERPRETERS, NATIVE, WIDTHS, SIMULATORS, GPUS, VERSIONS].concat();
     assert!(
         list.split(',').all(|name| known.contains(&name)),
         "KENAZ_TEST_TARGETS takes names from {known:?}"

@@ -6,6 +6,7 @@ mod fusion;
 mod harness;
 mod interpreter;
 mod invariance;
+mod nests;
 mod random;
 mod round_trip;
 mod schedules;

@@ -15,7 +15,10 @@ pub(super) fn of_versions(span: Span, nest: &Nest, candidates: &[Candidate], cho
     let arms = choice.arms.iter().filter_map(|arm| Some((&arm.tests, &candidates[arm.candidate?])));
     let arms: Vec<_> = arms.collect();
     if let [(_, only)] = arms[..] {
-        remark::emit(|| method(span, nest, only.version));
+        remark::emit(|| {
+            method(span, nest, only.version)
+                .because("one_version", "no other way is open, or much faster at any size")
+        });
         return only.remarks.iter().for_each(|inner| repeat(inner, &inner.conditions));
     }
     remark::emit(|| {
