@@ -54,8 +54,10 @@ fn rows_are_built_in_place_and_temporaries_are_kept_between_them() -> Outcome {
         generate(rows, |row| iota(4).map(|i| i * row).scan(0, |a, b| a + b).rev().update(0, -1))
     })?;
     assert_eq!(reversed_sums.call(2)?, ndarray::array![[-1, 0, 0, 0], [-1, 3, 1, 0]]);
-    let few = stats().allocations;
+    // So few rows do not run in lanes, which have buffers of their own.
     reversed_sums.call(100)?;
+    let few = stats().allocations;
+    reversed_sums.call(400)?;
     assert_eq!(stats().allocations, few);
     Ok(())
 }

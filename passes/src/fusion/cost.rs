@@ -103,7 +103,8 @@ pub(super) const FEW_ROWS: Scenario = Scenario { rows: Saturating(2), width: Sat
 pub(super) const FEW_SQUARE_ROWS: Cost = Saturating(16);
 
 /// What the versions of a nest cost on one kind of target. It describes a large machine of that kind,
-/// since no version may depend on the number of threads.
+/// since no version may depend on the number of threads. `kenaz-measure versions` shows where the
+/// thresholds belong.
 #[derive(Debug)]
 pub(super) struct Machine {
     /// Whether its threads are the vector lanes of cores.

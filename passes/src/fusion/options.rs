@@ -13,7 +13,8 @@ pub struct FusionOptions {
     pub seed: Option<u64>,
     /// The kind of machine whose prices decide. Any choice runs on either kind.
     pub target: TargetKind,
-    /// If set, each nest that can take this version has no other, whatever it costs.
+    /// If set, each nest that can take this version has no other, whatever it costs. Any other
+    /// takes `Thread`, or is distributed if this is `Tiled`, so that its pieces may be.
     pub version: Option<Version>,
     /// Whether each nest keeps every version that it can take, so that one compilation serves to try
     /// them all. One named `flat` then runs from `nest0.flat` rows on, which by default is never.

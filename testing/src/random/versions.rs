@@ -31,12 +31,15 @@ pub(super) fn in_each_version<'n>(
 ) -> Outcome {
     let thresholds: Vec<_> = names.filter(|name| name.starts_with("nest")).collect();
     let forcing = |version: &Version| {
-        let own = thresholds.iter().filter(|name| name.ends_with(&format!(".{}", version.name())));
+        // Distribution may be what uncovers a map that can be tiled.
+        let is_needed = |last| last == version.name() || (*version == Version::Tiled && last == "flat");
+        let own = thresholds.iter().filter(|name| name.rsplit('.').next().is_some_and(is_needed));
         own.map(|&name| (name, 0)).collect()
     };
     let mut settings: Vec<Vec<_>> = Version::ALL.iter().map(forcing).collect();
     let mixture = |_| thresholds.iter().map(|&name| (name, if rng.bool() { 0 } else { i64::MAX })).collect();
     settings.extend((0..if settings.iter().all(Vec::is_empty) { 3 } else { 1 }).map(mixture));
+    settings.dedup();
     settings.retain(|setting| !setting.is_empty());
 
     let first = run(&[]);

@@ -154,7 +154,9 @@ impl Fusion<'_> {
             }
         }
         let preferred = self.options.version.or((origin == Origin::Step).then_some(Version::Flat));
-        offered.sort_by_key(|&version| Some(version) != preferred);
+        // A nest that cannot be tiled whole may have pieces that can.
+        let second = (preferred == Some(Version::Tiled)).then_some(Version::Flat);
+        offered.sort_by_key(|&version| (Some(version) != preferred, Some(version) != second));
 
         let mut candidates: Vec<Candidate> = Vec::new();
         for version in offered {
@@ -205,7 +207,7 @@ impl Fusion<'_> {
         builder.enter();
         let build = || self.build(builder, copy, origin, version);
         let (built, remarks) =
-            if remark::is_wanted() { remark::collect(build) } else { ({ build }(), Vec::new()) };
+            if remark::is_wanted() { remark::collect(build) } else { (build(), Vec::new()) };
         let body = builder.exit(Vec::new());
         let decisions = mem::replace(&mut self.decisions, outer);
         let (results, needs) = built?;
