@@ -24,6 +24,7 @@
 //! | Call it | [`Compiled`], with [`Input`], [`Output`] and [`Dest`] for the data that crosses |
 //! | Keep data on a GPU | [`Target::gpu`], [`DeviceArray`] |
 //! | See what it became, and why | [`inspect()`], [`Inspection`] |
+//! | Time its kernels, and tune it | [`profile`], [`Tuner`], [`Tuning`] |
 //! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`codegen_wgpu`], [`runtime`] |
 
 mod host;
@@ -73,6 +74,10 @@ struct OptimiserManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tools.md")]
 struct ToolsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/ir.md")]
+struct IrManual;
 
 /// Runs the README's code as a test.
 #[cfg(doctest)]

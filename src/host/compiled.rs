@@ -61,9 +61,7 @@ pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
 /// ```
 #[track_caller]
 pub fn ir_text<S>(f: impl Trace<S>) -> Result<String, Error> {
-    let mut options = text::PrintOptions::default();
-    options.spans = true;
-    Ok(text::print(&trace(f)?, &options))
+    Ok(text::print(&trace(f)?, &text::PrintOptions { spans: true, ..Default::default() }))
 }
 
 /// A closure or a function of up to 12 parameters that can be compiled, with the signature `S`.

@@ -46,6 +46,7 @@ thread_local! {
 #[derive(Clone)]
 pub struct CompiledProgram(Arc<Engine>);
 
+#[expect(clippy::large_enum_variant, reason = "it is built once, behind an `Arc`")]
 enum Engine {
     Interpreter { program: Program, sizes: Sizes, source: Arc<Program> },
     Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Arc<Recipe> },

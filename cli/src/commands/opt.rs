@@ -59,8 +59,7 @@ impl Opt {
             }
             program = pass.run(program, &options);
         }
-        let mut style = PrintOptions::default();
-        style.spans = self.spans;
+        let style = PrintOptions { spans: self.spans, ..PrintOptions::default() };
         output::save(&[(&self.output, print(&program, &style).as_bytes())])
     }
 }

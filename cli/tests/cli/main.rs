@@ -2,6 +2,7 @@
 
 mod conventions;
 mod looking;
+mod manual;
 mod npy;
 mod page;
 mod running;

@@ -8,10 +8,15 @@ fn run_examples(page: &str) -> usize {
     let (folder, mut count) = (Folder::new(), 0);
     for block in page.split("```").skip(1).step_by(2) {
         if let Some(text) = block.strip_prefix("kir\n") {
-            let name = text.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|name| name.ends_with(".kir"));
+            let name = text
+                .lines()
+                .next()
+                .and_then(|line| line.strip_prefix("// "))
+                .filter(|name| name.ends_with(".kir"));
             name.iter().for_each(|name| folder.write(name, text));
         }
-        for example in block.strip_prefix("console").into_iter().flat_map(|block| block.split("\n$ ").skip(1)) {
+        for example in block.strip_prefix("console").into_iter().flat_map(|block| block.split("\n$ ").skip(1))
+        {
             let (line, expected) = example.split_once('\n').unwrap_or((example, ""));
             let ended = folder.run(line);
             assert_eq!(ended.status != 0, expected.starts_with("error"), "{line}\n{ended:?}");

@@ -41,7 +41,8 @@ pub struct Tuner<'p> {
 pub struct Tuned {
     /// The best sizes.
     pub tuning: Tuning,
-    /// The least time of each sample at the sizes that the search started from.
+    /// The least time of each sample at the sizes that the program had, or `Duration::MAX` if it
+    /// cannot run with those.
     pub before: Vec<Duration>,
     /// The same at the best sizes.
     pub after: Vec<Duration>,
@@ -71,8 +72,9 @@ impl<'p> Tuner<'p> {
         Self { progress: Box::new(report), ..self }
     }
 
-    /// Searches from the program's present sizes. Each sample has a value for each parameter, and
-    /// counts as much as any other, however long it takes.
+    /// Searches from the program's present sizes, or from its defaults if those are better. Each sample
+    /// has a value for each parameter, and counts as much as any other, however long it takes. Its
+    /// results at the defaults are those that every other setting must give.
     ///
     /// It is an error if there is no sample, or if the program fails on one.
     pub fn tune(self, program: &CompiledProgram, samples: &[Vec<Value>]) -> Result<Tuned, Error> {
@@ -80,8 +82,12 @@ impl<'p> Tuner<'p> {
             return Err(Error::new(ErrorKind::Mismatch, "tuning needs at least one sample of the arguments"));
         }
         let start = Instant::now();
+        // The present sizes may pick a version that rounds badly, such as one long sequential sum.
+        let defaults: Vec<_> =
+            program.sizes().iter().map(|size| (size.name.as_str(), size.default)).collect();
+        let usual = program.with_sizes(&defaults)?;
         let sample = |args| -> Result<_, Error> {
-            Ok(Sample { args, expected: program.call(args)?, call: program.prepare(args)? })
+            Ok(Sample { args, expected: usual.call(args)?, call: program.prepare(args)? })
         };
         let samples: Vec<_> = samples.iter().map(Vec::as_slice).map(sample).collect::<Result<_, _>>()?;
         let count = samples.len();
@@ -128,9 +134,10 @@ impl Trials<'_, '_> {
     }
 
     fn changes(&self, setting: &[i64]) -> String {
-        let changed = self.program.sizes().iter().zip(setting).filter(|&(size, &value)| size.value != value);
+        let changed =
+            self.program.sizes().iter().zip(setting).filter(|&(size, &value)| size.default != value);
         let changes: Vec<_> = changed.map(|(size, value)| format!("{}={value}", size.name)).collect();
-        if changes.is_empty() { "the first sizes".into() } else { changes.join(" ") }
+        if changes.is_empty() { "the defaults".into() } else { changes.join(" ") }
     }
 }
 
@@ -149,7 +156,12 @@ impl Subject for Trials<'_, '_> {
             Err(error) => return Err(error),
         };
         if let Some(objection) = &objection {
-            self.rejected.push(format!("with {}, on sample {sample}: {objection}", self.changes(setting)));
+            self.rejected.push(format!(
+                "with {}, on sample {} of {}: {objection}",
+                self.changes(setting),
+                sample + 1,
+                self.samples.len()
+            ));
         }
         let comparison = |choice: &Choice| Comparison {
             size: program

@@ -62,8 +62,13 @@ pub(super) fn search<S: Subject>(
 ) -> Result<Found, S::Error> {
     let mut search = Search { subject, sizes, samples, paths: Vec::new(), ratios: BTreeMap::new() };
     let mut setting: Vec<_> = sizes.iter().map(|size| size.value).collect();
-    let first: Vec<_> = (0..samples).map(|sample| search.walk(sample, &setting)).collect::<Result<_, _>>()?;
-    let is_complete = match search.descend(&mut setting) {
+    let first = search.walk_all(&setting)?;
+    let defaults: Vec<_> = sizes.iter().map(|size| size.default).collect();
+    if !search.are_usable(&first) {
+        setting.clone_from(&defaults);
+        search.walk_all(&setting)?;
+    }
+    let is_complete = match search.descend(&mut setting, &defaults) {
         Ok(()) => true,
         Err(Halt::OutOfTime) => false,
         Err(Halt::Failed(error)) => return Err(error),
@@ -111,7 +116,10 @@ impl<E> From<E> for Halt<E> {
 }
 
 impl<S: Subject> Search<'_, S> {
-    fn descend(&mut self, setting: &mut Vec<i64>) -> Result<(), Halt<S::Error>> {
+    fn descend(&mut self, setting: &mut Vec<i64>, defaults: &[i64]) -> Result<(), Halt<S::Error>> {
+        if self.is_better(defaults, setting)? {
+            *setting = defaults.into();
+        }
         // The choice of version decides the most, so it comes first.
         let mut order: Vec<_> = (0..self.sizes.len()).collect();
         order.sort_by_key(|&size| self.sizes[size].is_read);
@@ -120,6 +128,14 @@ impl<S: Subject> Search<'_, S> {
             self.improve(setting, &order, &[])?;
             if *setting == earlier {
                 break;
+            }
+        }
+        // Of many comparisons, some are won by noise. So each change must win once more.
+        self.ratios.clear();
+        for size in order {
+            let usual = changed(setting, size, defaults[size]);
+            if !self.is_better(setting, &usual)? {
+                *setting = usual;
             }
         }
         Ok(())
@@ -172,9 +188,8 @@ impl<S: Subject> Search<'_, S> {
 
     fn is_better(&mut self, rival: &[i64], present: &[i64]) -> Result<bool, Halt<S::Error>> {
         let (rival, present) = (self.paths_of(rival)?, self.paths_of(present)?);
-        let is_usable = |paths: &[usize]| paths.iter().all(|&path| self.paths[path].trial.is_usable);
-        if !(is_usable(&rival) && is_usable(&present)) {
-            return Ok(is_usable(&rival));
+        if !(self.are_usable(&rival) && self.are_usable(&present)) {
+            return Ok(self.are_usable(&rival));
         }
         let mut gain = 1.0;
         for (rival, present) in rival.into_iter().zip(present).filter(|(rival, present)| rival != present) {
@@ -214,8 +229,11 @@ impl<S: Subject> Search<'_, S> {
     }
 
     fn least_times(&mut self, paths: &[usize]) -> Result<Vec<Duration>, S::Error> {
-        let least_time = |&path: &usize| match self.paths[path].measurements {
-            0 => self.measure(path),
+        let least_time = |&path: &usize| match &self.paths[path] {
+            Path { trial: Trial { is_usable: false, .. }, .. } => {
+                Ok(self.measure(path).unwrap_or(Duration::MAX))
+            }
+            Path { measurements: 0, .. } => self.measure(path),
             _ => Ok(self.paths[path].least_time),
         };
         paths.iter().map(least_time).collect()
@@ -229,6 +247,18 @@ impl<S: Subject> Search<'_, S> {
             None => self.require_time().and_then(|()| Ok(self.walk(sample, setting)?)),
         };
         samples.map(path).collect()
+    }
+
+    /// The same, however late it is.
+    fn walk_all(&mut self, setting: &[i64]) -> Result<Vec<usize>, S::Error> {
+        let samples = 0..self.samples;
+        samples
+            .map(|sample| self.known_path(sample, setting).map_or_else(|| self.walk(sample, setting), Ok))
+            .collect()
+    }
+
+    fn are_usable(&self, paths: &[usize]) -> bool {
+        paths.iter().all(|&path| self.paths[path].trial.is_usable)
     }
 
     fn walk(&mut self, sample: usize, setting: &[i64]) -> Result<usize, S::Error> {

@@ -9,5 +9,7 @@ mod errors;
 mod foreign;
 mod heap;
 mod inputs;
+mod profiles;
 mod programs;
 mod threads;
+mod tuning;

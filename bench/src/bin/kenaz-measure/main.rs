@@ -3,6 +3,7 @@
 mod compiling;
 mod running;
 mod shapes;
+mod tools;
 
 use std::time::Instant;
 
@@ -18,6 +19,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("first-call", compiling::first_call),
     ("map-chain", compiling::map_chain),
     ("sharing", compiling::sharing),
+    ("profile", tools::profile),
+    ("tuning", tools::tuning),
 ];
 
 fn main() -> Result<()> {

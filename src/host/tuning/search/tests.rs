@@ -48,8 +48,9 @@ impl Subject for Model {
 }
 
 fn run(start: [i64; 2], faulty_tile: i64, steps_left: usize) -> Found {
-    let mut sizes = Sizes::of_thresholds([("many_rows", 64), ("long_row", 64), ("tile", 16)]).to_vec();
-    (sizes[0].value, sizes[1].value) = (start[0], start[1]);
+    let mut sizes =
+        Sizes::of_thresholds([("many_rows", start[0]), ("long_row", start[1]), ("tile", 16)]).to_vec();
+    sizes[2].value = 8;
     (sizes[2].class, sizes[2].is_read, sizes[2].range) = (SizeClass::Tile, true, 1..=128);
     let Ok(found) = search(&mut Model { faulty_tile, steps_left }, &sizes, SHAPES.len());
     found
@@ -69,6 +70,8 @@ fn every_start_leads_to_the_best_version_of_every_sample() {
 #[test]
 fn a_setting_with_other_results_is_never_chosen() {
     assert_eq!(run([0, 0], 64, usize::MAX).setting[2], 32);
+    // Not even the one that the program had, when there is no time to search.
+    assert_eq!(run([0, 0], 8, 0).setting[2], 16);
 }
 
 #[test]
