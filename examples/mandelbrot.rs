@@ -1,8 +1,6 @@
 //! Draws the Mandelbrot set to `mandelbrot.png`, and times kenaz beside a plain Rust loop.
 
 use std::error::Error;
-use std::fs::File;
-use std::io::BufWriter;
 use std::time::Instant;
 
 use kenaz::prelude::*;
@@ -51,11 +49,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("plain Rust  {plain_ms:7.1} ms  ({:.1} times as long)", plain_ms / kenaz_ms);
     println!("{:.2}% of the pixels are equal", 100.0 * equal as f64 / plain.len() as f64);
 
-    let mut png =
-        png::Encoder::new(BufWriter::new(File::create("mandelbrot.png")?), WIDTH as u32, HEIGHT as u32);
-    png.set_color(png::ColorType::Rgb);
-    png.write_header()?
-        .write_image_data(&steps.iter().flat_map(|&steps| colour(steps)).collect::<Vec<_>>())?;
+    let pixels: Vec<_> = steps.iter().flat_map(|&steps| colour(steps)).collect();
+    image::save_buffer("mandelbrot.png", &pixels, WIDTH as u32, HEIGHT as u32, image::ColorType::Rgb8)?;
     println!("wrote mandelbrot.png");
     Ok(())
 }
