@@ -7,11 +7,19 @@ use kenaz::prelude::*;
 use kenaz::{Error, ErrorKind, SizeClass, Tuner, Tuning, profile};
 use ndarray::Array2;
 
-use crate::support::{Outcome, cpu, on_every_target};
+use crate::support::{Outcome, cpu, on_devices, on_native_targets};
 
 /// A nest with several versions.
 fn centred(rows: Arr2<i32>) -> Arr2<i32> {
     rows.map(|row| row - row.sum())
+}
+
+/// No version is forced, since that would leave nothing to choose.
+#[track_caller]
+fn on_each_target(test: impl Fn(&Target) -> Outcome) {
+    test(&Target::interp().optimise(true)).unwrap();
+    on_native_targets(&test);
+    on_devices(&test);
 }
 
 fn thresholds<S>(compiled: &Compiled<S>, value: i64) -> Vec<(&str, i64)> {
@@ -31,7 +39,7 @@ fn refusal<T>(outcome: Result<T, Error>) -> String {
 
 #[test]
 fn sizes_choose_versions_and_change_no_result() {
-    on_every_target(|target| {
+    on_each_target(|target| {
         let usual = compile_for(target, centred)?;
         let rows = Array2::from_shape_fn((3, 5), |(y, x)| (y * x) as i32);
         let expected = usual.call(&rows)?;
@@ -64,7 +72,7 @@ fn sizes_choose_versions_and_change_no_result() {
 
 #[test]
 fn a_tuning_is_saved_and_loaded_on_each_target() {
-    on_every_target(|target| {
+    on_each_target(|target| {
         let (compiled, folder) = (compile_for(target, centred)?, tempfile::tempdir().unwrap());
         let samples = [compiled.sample(&Array2::ones((3, 5)))?];
         let tuned = Tuner::new(Duration::from_millis(20)).tune(compiled.program(), &samples)?;
