@@ -74,7 +74,7 @@ fn sizes_choose_versions_and_change_no_result() {
 fn a_tuning_is_saved_and_loaded_on_each_target() {
     on_each_target(|target| {
         let (compiled, folder) = (compile_for(target, centred)?, tempfile::tempdir().unwrap());
-        let samples = [compiled.sample(&Array2::ones((3, 5)))?];
+        let samples = [compiled.sample(Array2::ones((3, 5)))?];
         let tuned = Tuner::new(Duration::from_millis(20)).tune(compiled.program(), &samples)?;
         assert_eq!((tuned.rejected.len(), tuned.after.len()), (0, 1), "{tuned:?}");
 
@@ -90,7 +90,7 @@ fn a_tuning_is_saved_and_loaded_on_each_target() {
 fn a_setting_that_changes_the_results_is_left_out() -> Outcome {
     // The operator is not associative, so the result depends on the size of a group.
     let fold = compile_for(&Target::sim(), |xs: Arr1<i32>| xs.reduce(0, |a, b| a * 3 - b))?;
-    let sample = fold.sample(&(0..200).collect::<Vec<_>>())?;
+    let sample = fold.sample((0..200).collect::<Vec<_>>())?;
     let tuned = Tuner::new(Duration::MAX).tune(fold.program(), std::slice::from_ref(&sample))?;
     assert!(
         tuned.rejected.iter().any(|why| why.contains("group_size=") && why.contains("result 0 is ")),
