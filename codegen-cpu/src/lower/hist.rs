@@ -3,12 +3,14 @@
 use std::slice;
 
 use kenaz_imp::lower::{Array, Operand};
-use kenaz_imp::{Expr, Query};
-use kenaz_ir::{Monoid, Prim, Scatter, Type};
+use kenaz_imp::{Expr, Instr, Query};
+use kenaz_ir::{Monoid, Op, Prim, Scatter, Type};
+use rustc_hash::FxHashSet;
 
 use super::Level;
 use super::nest::{Nest, Range, operands};
 use super::plan;
+use super::sweep::LINE_BYTES;
 
 /// How many elements are computed in lanes before they are folded in one by one.
 const STAGE_LEN: i64 = 256;
@@ -18,6 +20,8 @@ const ELEMENTS_PER_BIN: i64 = 2;
 const SMALL_BODY: usize = 6;
 /// How many elements of a smaller body share the cost of the loop.
 const UNROLL: i64 = 16;
+/// How far ahead rows are fetched.
+const LINES_AHEAD: i64 = 32;
 
 impl<'a> Nest<'_, 'a, '_> {
     /// Threads write straight to the destination. Where two meet, each scalar comes from one of them.
@@ -110,7 +114,10 @@ impl<'a> Nest<'_, 'a, '_> {
         self.for_each_row(range, |outer, _, columns| {
             let element = |column| self.element(&[outer, &[column]].concat());
             let one_by_one = |range: Range<'a>| {
-                self.cx.repeat(range.start, range.end, |column| deliver(&element(column)));
+                self.cx.repeat(range.start, range.end, |column| {
+                    deliver(&element(column));
+                    self.fetch_rows_ahead(column);
+                });
             };
             if self.lanes.is_none() || size <= SMALL_BODY && self.level != Level::Host {
                 return one_by_one(columns);
@@ -131,6 +138,34 @@ impl<'a> Nest<'_, 'a, '_> {
                 b.repeat(0, stage.end, 1, |slot| deliver(&self.read(&staged, slot)));
             });
         });
+    }
+
+    /// Fetches a little beyond the rows at an index, of the matrices that the body reads in order. A bin's
+    /// place depends on what is read, so the core does not run far enough ahead by itself.
+    fn fetch_rows_ahead(&self, index: Expr<'a>) {
+        let (b, vars, body) = (self.b, &self.cx.program.vars, &self.op.body);
+        let (&[own], Level::Host) = (&body.params[..], self.level) else { return };
+        let (mut inner, mut matrices) = (FxHashSet::default(), Vec::new());
+        body.for_each_binder(vars, &mut |var| _ = inner.insert(var));
+        body.for_each_stmt(&mut |stmt| match &stmt.op {
+            Op::Index { array, indices } if indices[0] == own.into() && vars[*array].rank() > 1 => {
+                // Only a read of the whole row, or one in a loop along it.
+                let is_whole =
+                    indices[1..].iter().all(|at| at.as_var().is_some_and(|at| inner.contains(&at)));
+                if is_whole && !inner.contains(array) && !matrices.contains(array) {
+                    matrices.push(*array);
+                }
+            }
+            _ => {}
+        });
+        for matrix in matrices {
+            let row = self.cx.operand(matrix).array().row(b, &[index]);
+            let line = LINE_BYTES / row.prim().bytes() as i64;
+            // The hardware follows a row that is longer than this.
+            b.repeat(0, b.min(row.count(b), LINES_AHEAD * line), line, |at| {
+                b.emit(Instr::Prefetch(row.memory, b.add(at, LINES_AHEAD * line)));
+            });
+        }
     }
 
     /// If the first `depth` of `values` are an index within `dest`, runs `put` with its flat position

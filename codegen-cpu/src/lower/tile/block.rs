@@ -108,8 +108,10 @@ impl<'a> Tiler<'_, 'a, '_> {
             let depths = Range::new(b, start, b.add(start, b.min(grid.run, b.sub(block.depths.end, start))));
             if let Some(panels) = &resident_panels {
                 self.set(passing.index, passing_range.start);
-                self.pack(resident, resident_range, depths, panels);
+                self.pack(grid, resident, resident_range, depths, panels);
             }
+            let tiles = b.bind(b.div_ceil(b.bind(resident_range.len(b)), resident.tile));
+            let fetch = self.fetcher(grid, passing, depths, tiles);
             b.repeat(passing_range.start, passing_range.end, passing.tile, |first| {
                 let band = part(nest, passing_range, first, passing.tile);
                 if let Some(panel) = &passing_panel {
@@ -120,6 +122,7 @@ impl<'a> Tiler<'_, 'a, '_> {
                 let sums = starting_at(nest, sums, b.mul(kept, resident.block));
                 b.repeat(resident_range.start, resident_range.end, resident.tile, |other| {
                     let offset = b.bind(b.sub(other, resident_range.start));
+                    fetch(first, b.div(offset, resident.tile));
                     let panel = resident_panels.as_ref().map(|all| self.panel(resident, all, offset, depths));
                     let (rows, columns) = streamed
                         .order(Place { first, panel: passing_panel.clone() }, Place { first: other, panel });
@@ -148,19 +151,31 @@ impl<'a> Tiler<'_, 'a, '_> {
     }
 
     /// Packs the panels of a range of a level, in an order that reads memory in long runs.
-    fn pack(&self, side: &Side<'_, 'a>, range: Range<'a>, depths: Range<'a>, panels: &[Array<'a>]) {
+    fn pack(
+        &self,
+        grid: &Grid,
+        side: &Side<'_, 'a>,
+        range: Range<'a>,
+        depths: Range<'a>,
+        panels: &[Array<'a>],
+    ) {
         let (nest, b) = (&self.nest, self.nest.b);
-        let pack = |slab: Range<'a>| {
+        let pack = |slab: Range<'a>, next: Option<Range<'a>>| {
             b.repeat(range.start, range.end, side.tile, |first| {
+                next.into_iter()
+                    .for_each(|next| self.fetch(grid, side, part(nest, range, first, side.tile), next));
                 let panel = self.panel(side, panels, b.sub(first, range.start), depths);
                 let skipped = b.mul(b.sub(slab.start, depths.start), lanes(side));
                 self.pack_panel(side, first, slab, &starting_at(nest, &panel, skipped));
             });
         };
         if side.reads_along_fold || !side.slice.setup.iter().all(|stmt| stmt.is_light()) {
-            pack(depths);
+            pack(depths, None);
         } else {
-            b.repeat(depths.start, depths.end, SLAB, |start| pack(part(nest, depths, start, SLAB)));
+            b.repeat(depths.start, depths.end, SLAB, |start| {
+                let slab = part(nest, depths, start, SLAB);
+                pack(slab, Some(part(nest, depths, slab.end, SLAB)));
+            });
         }
     }
 

@@ -11,6 +11,7 @@
 //! | [`shape`] | Sizes the register tile and the cache block for the target |
 //! | [`grid`] | Cuts the space into blocks, one for each task |
 //! | [`block`] | Packs a block's panels, and folds it tile by tile |
+//! | [`fetch`] | Prefetches the inputs of the next panel |
 //! | [`ordinals`] | Keeps the index that an outer fold picks in 32 bits |
 //!
 //! Note [Tiles ignore the thread count]
@@ -20,6 +21,7 @@
 //! give every worker some.
 
 mod block;
+mod fetch;
 mod grid;
 mod ordinals;
 mod shape;
