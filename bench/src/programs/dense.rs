@@ -7,7 +7,7 @@ pub fn matmul(a: Arr2<f32>, b: Arr2<f32>) -> Arr2<f32> {
     a.map(|row| b.t().map(|column| (row * column).sum()))
 }
 
-/// The acceleration of each body by all the others. It uses `rsqrt_fast`.
+/// The acceleration of each body by all the others.
 pub fn nbody(
     x: Arr1<f32>,
     y: Arr1<f32>,
@@ -19,8 +19,8 @@ pub fn nbody(
     let accelerations = positions.map(|own| {
         let pulls = positions.zip(mass).map(|(other, mass)| {
             let (dx, dy, dz) = (other.0 - own.0, other.1 - own.1, other.2 - own.2);
-            let nearness = (softening + dx * dx + dy * dy + dz * dz).rsqrt_fast();
-            let pull = mass * nearness * (nearness * nearness);
+            let square = softening + dx * dx + dy * dy + dz * dz;
+            let pull = mass / (square * square.sqrt());
             (dx * pull, dy * pull, dz * pull)
         });
         let (x, y, z) = pulls.unzip3();

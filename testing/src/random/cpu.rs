@@ -54,6 +54,8 @@ fn config(rng: &mut Rng) -> Config {
     config.threads = [1, 2, 7][rng.usize(..3)];
     config.compiler = (rng.u32(..4) == 0 && has_clang()).then(|| "clang".into());
     config.cache = None;
+    // Without a cache, each block of a tiled map is one tile.
+    config.cpu.cache_bytes *= rng.u32(..2);
     config
 }
 

@@ -230,7 +230,7 @@ impl<'a> Tiler<'_, 'a, '_> {
                 (row, cx.operands(&of_row), self.neutral(tiling.fold))
             };
             let states: Vec<_> = (0..grid.rows.tile).map(start_row).collect();
-            b.repeat(0, depths.len(b), 1, |step| {
+            let take = |step| {
                 self.set(tiling.fold.index(), b.add(depths.start, step));
                 unpack(&grid.columns, columns.panel.as_ref().expect("columns are packed"), step, lane);
                 for (row, values, total) in &states {
@@ -242,7 +242,15 @@ impl<'a> Tiler<'_, 'a, '_> {
                     cx.statements(tiling.rest.step.iter().copied());
                     self.absorb_element(total);
                 }
+            };
+            let steps = i64::from(self.shape.steps);
+            let (trips, tail) = nest.split(Range::new(b, 0, depths.len(b)), self.shape.steps);
+            b.repeat(0, trips.end, steps, |first| {
+                (0..steps).for_each(|step| take(b.bind(b.add(first, step))))
             });
+            if steps > 1 {
+                b.repeat(tail.start, tail.end, 1, take);
+            }
             let position = |row: i64| b.add(b.mul(row, row_pitch), lane);
             b.when(continues, || {
                 for (row, values, total) in &states {

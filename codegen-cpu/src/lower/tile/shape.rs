@@ -13,6 +13,10 @@ const MOST_LANES: u32 = 128;
 /// The most work in one step of a register tile. A longer body hides latency by itself, and is slow
 /// to compile.
 const MOST_UNROLLED: u32 = 400;
+/// The most work for each accumulator at which the loop's own instructions count, and how many steps then
+/// share them.
+const TIGHT: u32 = 2;
+const TIGHT_STEPS: u16 = 4;
 /// How much of one row a block folds at a time. A strip of rows then fits the first-level cache.
 const RUN_BYTES: usize = 1 << 10;
 
@@ -25,6 +29,8 @@ pub(super) struct Shape {
     pub(super) columns: u16,
     /// The lanes of one register.
     pub(super) register: u16,
+    /// The elements of the fold in one trip of a tile's loop.
+    pub(super) steps: u16,
     /// The most elements of the fold that a block takes at a time.
     pub(super) depth: i64,
     /// The most rows whose values for so many elements stay in the cache.
@@ -74,6 +80,7 @@ impl Shape {
             rows: rows as u16,
             columns: (vectors * register) as u16,
             register: register as u16,
+            steps: if work <= TIGHT { TIGHT_STEPS } else { 1 },
             depth: depth as i64,
             cached_rows: cached(&of_row, rows),
             cached_columns: cached(&of_column, vectors * register),
