@@ -5,6 +5,7 @@ use kenaz::ir::{Op, Program};
 use kenaz::passes::{Options, optimise};
 use kenaz::prelude::*;
 use kenaz_bench::programs::pointwise::black_scholes;
+use kenaz_bench::programs::rows::softmax;
 
 use crate::median_ms;
 
@@ -26,6 +27,18 @@ pub(crate) fn map_chain() -> Result<()> {
         let passes = || optimise(program.clone(), &Options::default());
         let ms = median_ms(3, || Ok(passes()))?;
         println!("  {len:>5} maps: {ms:6.1} ms in the passes, kernels: {}", kernels(&passes()));
+    }
+    Ok(())
+}
+
+/// The passes on a chain of nests, whose versions must add up and not multiply.
+pub(crate) fn softmax_chain() -> Result<()> {
+    for len in [1, 10, 100] {
+        let program = kenaz::trace(|m: Arr2<f32>| (0..len).fold(m, |m, _| softmax(m)))?;
+        let passes = || optimise(program.clone(), &Options::default());
+        let (ms, mut statements) = (median_ms(3, || Ok(passes()))?, 0);
+        passes().entry().body.for_each_stmt(&mut |_| statements += 1);
+        println!("  {len:>3} softmaxes: {ms:6.1} ms in the passes, statements: {statements}");
     }
     Ok(())
 }

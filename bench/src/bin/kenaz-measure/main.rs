@@ -18,6 +18,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("versions", shapes::versions),
     ("first-call", compiling::first_call),
     ("map-chain", compiling::map_chain),
+    ("softmax-chain", compiling::softmax_chain),
     ("sharing", compiling::sharing),
     ("profile", tools::profile),
     ("tuning", tools::tuning),
