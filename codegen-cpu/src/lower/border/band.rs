@@ -108,7 +108,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let cell = |column| self.write(outputs, column, &values(column, Vec::new()));
         stencil.for_each_row(self.cx, &rows[..1], columns, lanes.register.into(), |row| {
             row.in_clear_row(|| {
-                self.between_borders(row, &|border| self.one_by_one(border, &cell), || {
+                self.between_borders(row, &|border| self.cell_by_cell(border, &cell), || {
                     self.sweep_interior(row, lanes, outputs, streaming, aside, &values);
                 });
             });
