@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use anyhow::Result;
 use kenaz::prelude::*;
-use kenaz_bench::programs::{pointwise, streams};
+use kenaz_bench::programs::{dense, pointwise, rows, stencils, streams};
 
 use crate::{Bench, Timing};
 
 type Workload = fn(&Bench) -> Result<Timing>;
+
+/// The steps of a simulation.
+const STEPS: i32 = 10;
 
 pub(crate) const ALL: &[(&str, Workload)] = &[
     ("dot_chain", dot_chain),
@@ -20,6 +23,16 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("mss", mss),
     ("histogram", histogram),
     ("spmv", spmv),
+    ("softmax_wide", |b| softmax(b, b.len.isqrt())),
+    ("softmax_narrow", |b| softmax(b, 10)),
+    ("softmax_tall", |b| softmax(b, b.len / 3)),
+    ("matmul", matmul),
+    ("nbody", nbody),
+    ("kmeans", kmeans),
+    ("blur", blur),
+    ("harris", harris),
+    ("hotspot", hotspot),
+    ("life", life),
 ];
 
 fn dot_chain(b: &Bench) -> Result<Timing> {
@@ -46,9 +59,7 @@ fn mandelbrot(b: &Bench) -> Result<Timing> {
 
 fn transpose(b: &Bench) -> Result<Timing> {
     let (f, side) = (compile_for(&b.target, streams::transpose)?, b.len.isqrt());
-    let (mut x, mut y) = (DeviceArray::empty(&b.target)?, DeviceArray::empty(&b.target)?);
-    compile_for(&b.target, |n: Val<i64>| generate_2d(n, n, |i, j| unit(i * n + j, 0)))?
-        .call_into(side, &mut x)?;
+    let (x, mut y) = (b.matrix([side, side], 0)?, DeviceArray::empty(&b.target)?);
     Ok((8 * side * side, b.time(|| f.call_into(&x, &mut y))?))
 }
 
@@ -87,6 +98,67 @@ fn spmv(b: &Bench) -> Result<Timing> {
     Ok(((8 * 16 + 12) * rows, b.time(|| f.call_into(&row_start, &columns, &values, &x, &mut y))?))
 }
 
+fn softmax(b: &Bench, width: i64) -> Result<Timing> {
+    let (f, rows) = (compile_for(&b.target, rows::softmax)?, b.len / width);
+    let (x, mut y) = (b.matrix([rows, width], 0)?, DeviceArray::empty(&b.target)?);
+    Ok((8 * rows * width, b.time(|| f.call_into(&x, &mut y))?))
+}
+
+/// Its matrices are smaller than the others' arrays, since its work grows faster than they do.
+fn matmul(b: &Bench) -> Result<Timing> {
+    let (f, side) = (compile_for(&b.target, dense::matmul)?, b.len.isqrt() / 4);
+    let (x, y, mut z) =
+        (b.matrix([side, side], 0)?, b.matrix([side, side], 1)?, DeviceArray::empty(&b.target)?);
+    Ok((12 * side * side, b.time(|| f.call_into(&x, &y, &mut z))?))
+}
+
+fn nbody(b: &Bench) -> Result<Timing> {
+    let (f, bodies) = (compile_for(&b.target, dense::nbody)?, 4 * b.len.isqrt());
+    let (part, empty) = (|stream| b.uniform(bodies, stream, 0.0..1.0), || DeviceArray::empty(&b.target));
+    let (x, y, z, mass) = (part(0)?, part(1)?, part(2)?, part(3)?);
+    let (mut ax, mut ay, mut az) = (empty()?, empty()?, empty()?);
+    Ok((28 * bodies, b.time(|| f.call_into(&x, &y, &z, &mass, 0.01, (&mut ax, &mut ay, &mut az)))?))
+}
+
+fn kmeans(b: &Bench) -> Result<Timing> {
+    const DIMENSIONS: i64 = 16;
+    let (f, count) = (compile_for(&b.target, dense::kmeans)?, b.len / DIMENSIONS);
+    let (points, centroids) = (b.matrix([count, DIMENSIONS], 0)?, b.matrix([32, DIMENSIONS], 1)?);
+    let (mut labels, mut moved) = (DeviceArray::empty(&b.target)?, DeviceArray::empty(&b.target)?);
+    Ok((
+        4 * count * (DIMENSIONS + 1),
+        b.time(|| f.call_into(&points, &centroids, (&mut labels, &mut moved)))?,
+    ))
+}
+
+fn blur(b: &Bench) -> Result<Timing> {
+    let (f, side) = (compile_for(&b.target, stencils::blur)?, b.len.isqrt());
+    let (image, mut blurred) = (b.matrix([side, side], 0)?, DeviceArray::empty(&b.target)?);
+    Ok((8 * side * side, b.time(|| f.call_into(&image, &mut blurred))?))
+}
+
+fn harris(b: &Bench) -> Result<Timing> {
+    let (f, side) = (compile_for(&b.target, stencils::harris)?, b.len.isqrt());
+    let (image, mut response) = (b.matrix([side, side], 0)?, DeviceArray::empty(&b.target)?);
+    Ok((8 * side * side, b.time(|| f.call_into(&image, 0.04, &mut response))?))
+}
+
+/// The bytes of a simulation count each step.
+fn hotspot(b: &Bench) -> Result<Timing> {
+    let (f, side) = (compile_for(&b.target, stencils::hotspot)?, b.len.isqrt());
+    let (temp, power, mut last) =
+        (b.matrix([side, side], 0)?, b.matrix([side, side], 1)?, DeviceArray::empty(&b.target)?);
+    let seconds = b.time(|| f.call_into(&temp, &power, 0.1, 0.1, 0.01, 0.5, STEPS, &mut last))?;
+    Ok((12 * side * side * i64::from(STEPS), seconds))
+}
+
+fn life(b: &Bench) -> Result<Timing> {
+    let (f, side) = (compile_for(&b.target, stencils::life)?, b.len.isqrt());
+    let (cells, mut last) =
+        (b.grid([side, side], |i| (hash(i, 0) & 1).cast::<u8>())?, DeviceArray::empty(&b.target)?);
+    Ok((2 * side * side * i64::from(STEPS), b.time(|| f.call_into(&cells, STEPS, &mut last))?))
+}
+
 impl Bench {
     /// Random numbers, which are unrelated to those of another `stream`.
     pub(crate) fn uniform(&self, len: i64, stream: u32, range: Range<f32>) -> Result<DeviceArray<Arr1<f32>>> {
@@ -95,6 +167,22 @@ impl Bench {
 
     fn integers(&self, len: i64, range: Range<i32>) -> Result<DeviceArray<Arr1<i32>>> {
         self.tabulate(len, |i| range.start + (hash(i, 0) % range.len() as u32).cast::<i32>())
+    }
+
+    fn matrix(&self, shape: [i64; 2], stream: u32) -> Result<DeviceArray<Arr2<f32>>> {
+        self.grid(shape, |i| unit(i, stream))
+    }
+
+    /// A matrix with an element for each flat position.
+    fn grid<T: Prim>(
+        &self,
+        [rows, width]: [i64; 2],
+        element: impl Fn(Val<i64>) -> Val<T>,
+    ) -> Result<DeviceArray<Arr2<T>>> {
+        let mut array = DeviceArray::empty(&self.target)?;
+        compile_for(&self.target, |n: Val<i64>, m: Val<i64>| generate_2d(n, m, |i, j| element(i * m + j)))?
+            .call_into(rows, width, &mut array)?;
+        Ok(array)
     }
 
     fn tabulate<T: Prim>(
