@@ -17,7 +17,7 @@ use kenaz_imp::device::{DeviceValue, Error, Loaded, OwnedProgram};
 use kenaz_imp::sim::{Counters, Limits, Simulator};
 use kenaz_ir::text::{parse, parse_named};
 use kenaz_ir::{ArrayValue, Failure, Program, Scalar, Value};
-use kenaz_passes::fusion::TargetKind;
+use kenaz_passes::fusion::{TargetKind, Version};
 use kenaz_passes::{Options, Pass, optimise};
 use kenaz_testing::hand_built::Recorder;
 use kenaz_testing::random::{Case, agree, check_sim, search};
@@ -53,8 +53,15 @@ impl Subject {
     }
 
     fn for_target(function: &str, target: GpuTarget) -> Self {
+        Self::in_version(function, target, None)
+    }
+
+    /// With a version, each nest has only that one.
+    fn in_version(function: &str, target: GpuTarget, version: Option<Version>) -> Self {
         let source = parse(&format!("kenaz 1 source\n{function}")).unwrap_or_else(|error| panic!("{error}"));
-        Self::lowered(optimise(source.clone(), &for_gpu()), source, target)
+        let mut options = for_gpu();
+        options.fusion.version = version;
+        Self::lowered(optimise(source.clone(), &options), source, target)
     }
 
     /// A program whose text is at the segmented stage, with a schedule in place of each `SCHEDULE`.

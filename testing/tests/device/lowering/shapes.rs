@@ -16,7 +16,9 @@ const SOFTMAX: &str = "%ys = map [%n] |%i| {
     yield %y }";
 
 /// Runs each nest on ones, and tests that each pass over the input has a thread for every 64 elements.
-fn sweep(elements: usize, widths: &[usize]) {
+/// It gives the least share of accesses that coalesce.
+fn sweep(elements: usize, widths: &[usize]) -> f64 {
+    let mut least = 1.0_f64;
     for nest in [ROW_SUMS, COLUMN_SUMS, ROW_SCANS, SOFTMAX] {
         let statement = nest.replace("SUM", "from (0.0f32) |%a, %b| { %c = add(%a, %b)  yield %c }");
         let subject = Subject::new(&format!("fn main(%x: [?%n][?%m]f32) {{ {statement}  yield %ys }}"));
@@ -36,17 +38,16 @@ fn sweep(elements: usize, widths: &[usize]) {
                 "{shape:?}: {passes} passes of {threads} threads, {:.2} coalesced",
                 counters.coalesced_share()
             );
-            assert!(
-                threads >= elements as u64 / 64 && counters.coalesced_share() > 0.9,
-                "{shape:?}: {counters:?}: {nest}"
-            );
+            assert!(threads >= elements as u64 / 64, "{shape:?}: {counters:?}: {nest}");
+            least = least.min(counters.coalesced_share());
         }
     }
+    least
 }
 
 #[test]
-fn small_nests_use_many_threads() {
-    sweep(1 << 13, &[3, 1000, 1 << 13]);
+fn small_nests_use_many_threads_and_coalesce() {
+    assert!(sweep(1 << 13, &[3, 1000, 1 << 13]) > 0.9);
 }
 
 #[test]

@@ -106,8 +106,10 @@ fn few_reads_and_far_ones_stay_in_global_memory() {
 
 #[test]
 fn a_blur_moves_little_more_than_it_must() {
-    let stages = [stage("%a", "local", "%x", "clamp", ACROSS), stage("%b", "", "%a", "clamp", DOWN)];
-    let counters = program(2, &stages, "%b").check(&[noise(&[96, 96])]);
+    let stages = stage("%a", "", "%x", "clamp", ACROSS) + &stage("%b", "", "%a", "clamp", DOWN);
+    let source = format!("fn main(%x: [?%n0][?%n1]i32) {{ {} yield %b }}", stages.replace("seg_map", "map"));
+    let counters = Subject::new(&source).check(&[noise(&[96, 96])]);
     let ratio = (counters.bytes_read + counters.bytes_written) as f64 / f64::from(2 * 4 * 96 * 96);
+    println!("{ratio:.3} times the bytes that it must");
     assert!(counters.launches == 1 && ratio < 1.15, "{ratio}: {counters:?}");
 }

@@ -15,8 +15,8 @@ fn uses_arena(subject: &Subject) -> bool {
 
 /// Each thread smooths an array of the length `%len`, which `sizing` computes, in a loop whose
 /// two states trade places.
-fn smoothing(sizing: &str) -> String {
-    format!(
+fn smoothing(sizing: &str, target: GpuTarget) -> Subject {
+    let function = format!(
         "fn main(%xs: [?%n]i64, %m: i64) {{
             %ys = map [%n] |%i| {{
                 %x = index %xs[%i]  {sizing}
@@ -29,7 +29,8 @@ fn smoothing(sizing: &str) -> String {
                 %sum = reduce(%p) from (0) |%s, %t| {{ %u = add(%s, %t)  yield %u }}
                 yield %sum }}
             yield %ys }}"
-    )
+    );
+    Subject::in_version(&function, target, Some(Version::Thread))
 }
 
 #[test]
@@ -42,7 +43,7 @@ fn arrays_are_expanded_where_the_host_has_a_bound() {
         ("%len = mul(%x, 8)", true),
     ];
     for (sizing, needs_arena) in cases {
-        let mut subject = Subject::new(&smoothing(sizing));
+        let mut subject = smoothing(sizing, GpuTarget::WEBGPU);
         assert_eq!(uses_arena(&subject), needs_arena, "{sizing}");
         let args = [array(&[30], |i| i as i64), scalar(12_i64)];
         let counters = subject.check(&args);
@@ -58,7 +59,7 @@ fn arrays_are_expanded_where_the_host_has_a_bound() {
 fn only_a_thread_that_needs_too_large_an_array_fails() {
     let mut target = GpuTarget::WEBGPU;
     target.max_binding_bytes = 1 << 12;
-    let subject = Subject::for_target(&smoothing("%len = min(%x, %m)"), target);
+    let subject = smoothing("%len = min(%x, %m)", target);
     subject.check(&[array(&[5], |i| i as i64), scalar(i64::MAX)]);
     let failure =
         subject.run(&[array(&[5], |i| 1000 * (i as i64 / 4)), scalar(i64::MAX)]).outcome.unwrap_err();
@@ -113,7 +114,7 @@ fn a_transpose_serves_only_where_the_map_covers_its_source() {
 #[test]
 fn the_arrays_of_neighbouring_threads_coalesce() {
     let args = [array(&[64], |i| i as i64), scalar(12_i64)];
-    let counters = Subject::new(&smoothing("%len = add(%m, 1)")).check(&args);
+    let counters = smoothing("%len = add(%m, 1)", GpuTarget::WEBGPU).check(&args);
     assert!(counters.coalesced > 64 * 13 * 5 && counters.uncoalesced == 0, "{counters:?}");
 }
 
