@@ -1,10 +1,13 @@
 //! The compiler's remarks, gathered by source line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 
+use indexmap::{IndexMap, IndexSet};
+use kenaz_imp::{DeviceOp, Instr, Program, for_each_stmt};
 use kenaz_ir::Span;
-use kenaz_ir::remark::Remark;
+use kenaz_ir::remark::{Outcome, Remark};
+use rustc_hash::FxHashSet;
 
 use super::Inspection;
 use super::sources::SourceFile;
@@ -20,12 +23,14 @@ pub struct Explanation {
     files: BTreeMap<&'static str, Option<SourceFile>>,
 }
 
-/// What the remarks on one line that differ only in their places say.
+/// What the remarks on one line that differ only in their places and versions say.
 pub(super) struct Note<'e> {
     /// The first of them.
     pub(super) remark: &'e Remark,
     pub(super) spans: Vec<Span>,
     pub(super) related: Vec<(&'static str, Vec<Span>)>,
+    /// The conditions of each version that it is said of.
+    versions: BTreeSet<&'e [String]>,
 }
 
 impl Explanation {
@@ -58,31 +63,43 @@ impl Explanation {
 
     /// The notes on each line that has any.
     pub(super) fn lines(&self) -> impl Iterator<Item = Vec<Note<'_>>> {
-        self.remarks.chunk_by(|a, b| (a.span.file, a.span.line) == (b.span.file, b.span.line)).map(
-            |remarks| {
-                let mut notes = Vec::<Note>::new();
-                for remark in remarks {
-                    match notes.iter_mut().find(|note| note.says(remark)) {
-                        Some(note) => note.add(remark),
-                        None => notes
-                            .push_mut(Note { remark, spans: Vec::new(), related: Vec::new() })
-                            .add(remark),
-                    }
-                }
-                notes
-            },
-        )
+        let lines = self.remarks.chunk_by(|a, b| (a.span.file, a.span.line) == (b.span.file, b.span.line));
+        lines.map(|remarks| {
+            let mut notes = IndexMap::new();
+            for remark in remarks {
+                let (spans, related, versions) = Default::default();
+                let gist = (remark.outcome, &remark.what, &remark.cause, &remark.advice);
+                notes.entry(gist).or_insert(Note { remark, spans, related, versions }).add(remark);
+            }
+            notes.into_values().collect()
+        })
     }
 }
 
-impl Note<'_> {
-    fn says(&self, other: &Remark) -> bool {
-        let Remark { outcome, what, cause, advice, conditions, .. } = self.remark;
-        (outcome, what, cause, advice, conditions)
-            == (&other.outcome, &other.what, &other.cause, &other.advice, &other.conditions)
+/// A remark for each threshold of `code`.
+pub(super) fn thresholds(code: &Program) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    for function in &code.functions {
+        for_each_stmt(function.body, &mut |stmt| {
+            if let Instr::Device(&DeviceOp::CmpSizeLe { size, .. }) = stmt.instr {
+                let what = format!("the threshold `{}` chooses between two methods", code.sizes[size.0].name);
+                remarks.push(Remark::new(stmt.span, Outcome::Versioned, what));
+            }
+        });
     }
+    remarks
+}
 
-    fn add(&mut self, remark: &Remark) {
+/// Adds those of some [`thresholds`] that stand where no remark tells of versions yet.
+pub(super) fn add_thresholds(remarks: &mut Vec<Remark>, thresholds: Vec<Remark>) {
+    let told: FxHashSet<_> =
+        remarks.iter().filter(|told| told.outcome == Outcome::Versioned).map(|told| told.span).collect();
+    remarks.extend(thresholds.into_iter().filter(|new| !told.contains(&new.span)).collect::<IndexSet<_>>());
+}
+
+impl<'e> Note<'e> {
+    fn add(&mut self, remark: &'e Remark) {
+        self.versions.insert(&remark.conditions);
         if !self.spans.contains(&remark.span) {
             self.spans.push(remark.span);
         }
@@ -99,8 +116,11 @@ impl Note<'_> {
         let Remark { span, cause, conditions, .. } = self.remark;
         let cause = cause.iter().map(|cause| format!("because {}", cause.text));
         let related = self.related.iter().map(|(part, spans)| format!("{part} at {}", places(spans, *span)));
-        let version =
-            (!conditions.is_empty()).then(|| format!("in the version for {}", conditions.join(" and ")));
+        let version = match self.versions.len() {
+            _ if self.versions.contains(&[][..]) => None,
+            1 => Some(format!("when {}", conditions.join(" and "))),
+            count => Some(format!("in {count} versions")),
+        };
         cause.chain(related).chain(version)
     }
 }

@@ -155,13 +155,15 @@ impl Subject {
             return Err(BuildError::Stage(source.stage).into());
         }
         let (mut stages, mut dataflow) = (Stages::starting_from(&source), Dataflow::default());
+        let mut thresholds = Vec::new();
         let mut observe = |step: Step| {
             stages.record(step);
             if let Step::Lowered(code) = step {
-                dataflow = Dataflow::of(code);
+                (dataflow, thresholds) = (Dataflow::of(code), explain::thresholds(code));
             }
         };
-        let (code, remarks) = remark::collect(|| self.generate(source, donated, &mut observe));
+        let (code, mut remarks) = remark::collect(|| self.generate(source, donated, &mut observe));
+        explain::add_thresholds(&mut remarks, thresholds);
         if let Some((language, listing)) = code? {
             stages.finish_with(language, listing);
         }

@@ -46,6 +46,7 @@ use std::cell::{Cell, RefCell};
 
 use kenaz_imp::lower::{Array, Backend, Lowering, Operand, Segmented};
 use kenaz_imp::{Bump, Expr, Instr, Program, Var, math};
+use kenaz_ir::remark::{self, Outcome, Remark};
 use kenaz_ir::{Atom, Body, Conflict, Linkage, Part, Prim, SegKind, SegOp, Span, VarId, Verified};
 use rustc_hash::FxHashMap;
 
@@ -166,6 +167,9 @@ impl<'a> Backend<'a> for Gpu<'a> {
     }
 
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
+        if self.on_host() {
+            remark::emit(|| Remark::new(cx.b.span(), Outcome::Parallel, "the device's threads share it"));
+        }
         let nest = Nest::new(self, Segmented::new(cx, op, results));
         let lower = || match &op.kind {
             SegKind::Map(_) => nest.map(),

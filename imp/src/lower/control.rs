@@ -49,8 +49,12 @@ struct Control<'c, 'a, 'p> {
 impl<'a> Control<'_, 'a, '_> {
     fn branch(&self, test: Atom, yes: &Body, no: &Body) -> Vec<Operand<'a>> {
         let carriers = self.blank_carriers(&yes.results);
-        let side = |body| self.assign(&carriers, &self.cx.run(body, Vec::new(), self.walk));
-        self.cx.b.branch(self.cx.operand(test).scalar(), || side(yes), || side(no));
+        let side = |value, body| {
+            self.cx
+                .guards
+                .in_side(test, value, || self.assign(&carriers, &self.cx.run(body, Vec::new(), self.walk)));
+        };
+        self.cx.b.branch(self.cx.operand(test).scalar(), || side(true, yes), || side(false, no));
         self.carried(&carriers, &yes.results)
     }
 

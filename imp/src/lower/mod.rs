@@ -79,6 +79,7 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, backend: &dyn Backend<'a>) 
         values: RefCell::new(vec![None; program.vars.len()]),
         destinations: RefCell::default(),
         loops: RefCell::default(),
+        guards: remarks::Guards::of(&program),
         assumptions: RefCell::default(),
     };
     let (mut functions, mut foreign) = (Vec::new(), Vec::new());
@@ -116,6 +117,7 @@ pub struct Lowering<'a, 'p> {
     values: RefCell<Vec<Option<Operand<'a>>>>,
     destinations: RefCell<FxHashMap<VarId, Destination<'a>>>,
     loops: RefCell<Vec<LoopSpares<'a>>>,
+    guards: remarks::Guards,
     assumptions: RefCell<FxHashMap<VarId, Assumption>>,
 }
 

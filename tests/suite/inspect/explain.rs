@@ -167,3 +167,15 @@ fn a_loop_left_scalar_comes_with_what_to_change() {
         assert!(on(&walk, "walked +", Sequential).advice.is_some());
     }
 }
+
+#[test]
+fn a_host_that_waits_for_the_device_is_told_of() {
+    let [_, gpu] = machines();
+    let explanation = explain(&gpu, |xs: Arr1<i64>| {
+        let length = xs.maximum();
+        let sums = iota(length).scan(0, |a, b| a + b);
+        sums.sum()
+    });
+    assert_eq!(on(&explanation, "let length", Sequential).cause_name(), Some("host_needs"));
+    assert_eq!(all(&explanation, Sequential).len(), 1, "{explanation}");
+}

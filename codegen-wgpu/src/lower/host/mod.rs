@@ -24,6 +24,7 @@ use std::ptr;
 use kenaz_imp::lower::{Lowering, Operand};
 use kenaz_ir::stages::Pipeline;
 use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, VarId};
+use kenaz_ir::remark::{self, Outcome, Remark};
 use rustc_hash::FxHashMap;
 
 pub(super) use self::cells::{Cell, Cells};
@@ -155,6 +156,14 @@ impl<'a> Host<'_, 'a, '_> {
     /// Reads those of `vars` that the host needs and does not have.
     fn fetch(&self, vars: &[VarId]) {
         for &var in vars.iter().filter(|&&var| self.residence.is_fetched(var)) {
+            if !self.cx.program.entry().body.results.contains(&var.into()) {
+                remark::emit(|| {
+                    let why =
+                        "it needs this value for a size, a print, a call, or to steer a branch or a loop";
+                    Remark::new(self.cx.b.span(), Outcome::Sequential, "the host waits here for the device")
+                        .because("host_needs", why)
+                });
+            }
             self.cx.define(&[var], [self.cx.b.bind(self.cx.operand(var).scalar()).into()]);
         }
     }
