@@ -3,7 +3,7 @@
 use kenaz::ir::remark::{self, Remark};
 use kenaz::prelude::*;
 use kenaz::{Explanation, Trace, inspect};
-use remark::Outcome::{Copied, Fused, InPlace, Scalar, Sequential, Stored, Vectorised};
+use remark::Outcome::{Copied, Fused, InPlace, Scalar, Sequential, Stored, Vectorised, Versioned};
 
 use super::{avx2, line_with, machines};
 use crate::support::Outcome;
@@ -178,4 +178,39 @@ fn a_host_that_waits_for_the_device_is_told_of() {
     });
     assert_eq!(on(&explanation, "let length", Sequential).cause_name(), Some("host_needs"));
     assert_eq!(all(&explanation, Sequential).len(), 1, "{explanation}");
+}
+
+#[test]
+fn an_irregular_nest_names_the_operation_whose_size_varies() {
+    for target in machines() {
+        let explanation = explain(&target, |lengths: Arr1<i64>| {
+            let nest = lengths.map(|length| {
+                let ragged = iota(length).map(|i| i * i % 7).sum();
+                ragged + 1
+            });
+            (nest, lengths.len())
+        });
+        let remark = on(&explanation, "let nest", Sequential);
+        assert_eq!((remark.cause_name(), related_lines(remark)), (Some("irregular"), vec![line("let ragged")]));
+        assert!(remark.advice.is_some());
+    }
+}
+
+#[test]
+fn each_version_says_when_it_runs() {
+    for target in machines() {
+        let explanation = explain(&target, |rows: Arr2<f32>| {
+            let shares = rows.map(|row| {
+                let powers = row.map(|x| x.exp());
+                powers / powers.sum()
+            });
+            (shares, rows.len())
+        });
+        on(&explanation, "let shares", Versioned);
+        let report = explanation.to_string();
+        assert!(report.contains("\n    when ") && report.contains("`nest0."), "{report}");
+        // What a back end says of one version is not said of all.
+        let vectorised = all(&explanation, Vectorised);
+        assert!(vectorised.iter().all(|remark| !remark.conditions.is_empty()), "{report}");
+    }
 }
