@@ -20,7 +20,7 @@ use kenaz_ir::text::Listing;
 use kenaz_ir::{Atom, Program, Span, Stage, Verified};
 use kenaz_passes::Options;
 use kenaz_runtime::generate::{self, Step};
-use kenaz_runtime::{BuildError, DeviceError};
+use kenaz_runtime::{BuildError, DeviceError, Profile};
 
 use self::dataflow::Dataflow;
 pub use self::explain::Explanation;
@@ -87,7 +87,12 @@ impl Inspection {
     /// One self-contained page with the source, the stages, the explanation and the graph of kernels
     /// and buffers.
     pub fn html(&self) -> String {
-        page::render(self)
+        page::render(self, None)
+    }
+
+    /// The same page, with a [`profile`](crate::profile()) of calls of the same program on the same target.
+    pub fn html_with(&self, profile: &Profile) -> String {
+        page::render(self, Some(profile))
     }
 
     /// Supplies the text of a source file. Otherwise a `.rs` or `.kir` file is read from the working

@@ -63,7 +63,7 @@ impl Bench {
         }
         let mut files = Vec::from_iter(self.trace.as_deref().map(|path| (path, profile.trace())));
         if let Some(path) = &self.html {
-            files.push((path, source.inspect(&self.call.options.target()?)?.html()));
+            files.push((path, source.inspect(&self.call.options.target()?)?.html_with(&profile)));
         }
         output::save(&files.iter().map(|(path, text)| (*path, text.as_bytes())).collect::<Vec<_>>())?;
         self.print(&times, self.profile.then_some(&profile))

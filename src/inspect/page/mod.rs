@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 use kenaz_ir::Span;
+use kenaz_runtime::{Choice, KernelProfile, Profile, readable_bytes, readable_time};
 
 use self::json::{Value, json};
 use super::dataflow::{Buffer, Dataflow, Task};
@@ -19,7 +20,7 @@ use super::{Inspection, Language, StageListing};
 /// The lines of source that are shown before and after each one that the program mentions.
 const CONTEXT_LINES: u32 = 6;
 
-pub(super) fn render(inspection: &Inspection) -> String {
+pub(super) fn render(inspection: &Inspection, profile: Option<&Profile>) -> String {
     let mut places = Places::default();
     let explanation = inspection.explain();
     let data = json!({
@@ -27,6 +28,7 @@ pub(super) fn render(inspection: &Inspection) -> String {
         "stages": inspection.stages.iter().map(|stage| places.stage(stage)).collect::<Value>(),
         "notes": explanation.lines().flatten().map(|note| places.note(&note)).collect::<Value>(),
         "graph": places.graph(&inspection.dataflow),
+        "profile": profile.map(|profile| places.profile(profile)),
         "files": places.files(&inspection.sources),
         "spans": places.0.iter().map(|span| json!([span.file, span.line, span.column])).collect::<Value>(),
     });
@@ -101,6 +103,28 @@ impl Places {
             json!({ "type": ty, "span": self.number(*span), "roles": roles, "isUsed": is_used })
         };
         json!({ "tasks": tasks, "buffers": buffers.iter().map(buffer).collect::<Value>() })
+    }
+
+    fn profile(&mut self, profile: &Profile) -> Value {
+        let kernel = |kernel: &KernelProfile| {
+            json!({
+                "name": kernel.name,
+                "span": self.number(kernel.span),
+                "calls": kernel.calls,
+                "time": readable_time(kernel.time),
+                "bytes": readable_bytes(kernel.bytes),
+                "share": kernel.time.as_secs_f64() / profile.wall.as_secs_f64().max(1e-9),
+            })
+        };
+        let choice = |Choice { threshold, limit, value, reached, count, .. }: &Choice| {
+            let outcome = if *reached { "reached" } else { "did not reach" };
+            format!("{value} {outcome} {threshold} = {limit} ({count}×)")
+        };
+        json!({
+            "summary": format!("{} in all, {} at the peak", readable_time(profile.wall), readable_bytes(profile.peak_bytes)),
+            "kernels": profile.kernels.iter().map(kernel).collect::<Value>(),
+            "choices": profile.choices.iter().map(choice).collect::<Value>(),
+        })
     }
 
     /// The part of each file that has been mentioned so far.

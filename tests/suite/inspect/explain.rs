@@ -191,7 +191,10 @@ fn an_irregular_nest_names_the_operation_whose_size_varies() {
             (nest, lengths.len())
         });
         let remark = on(&explanation, "let nest", Sequential);
-        assert_eq!((remark.cause_name(), related_lines(remark)), (Some("irregular"), vec![line("let ragged")]));
+        assert_eq!(
+            (remark.cause_name(), related_lines(remark)),
+            (Some("irregular"), vec![line("let ragged")])
+        );
         assert!(remark.advice.is_some());
     }
 }

@@ -54,6 +54,8 @@ fn the_page_works_in_a_browser() -> Outcome {
     has_two_themes(&mut browser);
     assert_eq!(browser.complaints(), [] as [&Value; 0]);
 
+    shows_a_profile(&mut browser)?;
+
     browser.open(&with_markup().html());
     assert_eq!(browser.texts("#files .title"), [MARKUP]);
     assert!(browser.texts("#files .text").contains(&format!("fn main(%b: bool) {{ // {MARKUP}")));
@@ -124,6 +126,24 @@ fn has_two_themes(browser: &mut Browser) {
     assert_ne!(light, dark);
     browser.click("#theme");
     assert_eq!(background(browser), light);
+}
+
+fn shows_a_profile(browser: &mut Browser) -> Outcome {
+    let normalise = |xs: Arr1<f32>| {
+        let total = xs.sum();
+        xs / total
+    };
+    let function = compile_for(&Target::sim(), normalise)?;
+    let (result, profile) = kenaz::profile(|| function.call(&[1.0, 3.0]));
+    assert_eq!(result?, [0.25, 0.75]);
+    browser.open(&inspect(&Target::sim(), normalise)?.html_with(&profile));
+    let names: Vec<_> = profile.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+    assert_eq!(browser.texts("[data-name=profile] td:first-child"), names);
+    browser.point_at("[data-name=profile] tr:last-child td");
+    assert_eq!(browser.texts(".kernel.lit .label"), names[names.len() - 1..]);
+    assert!(browser.texts("#files .row.lit").concat().contains("xs / total"));
+    assert_eq!(browser.complaints(), [] as [&Value; 0]);
+    Ok(())
 }
 
 #[test]

@@ -22,9 +22,9 @@ mod serial;
 use std::ptr;
 
 use kenaz_imp::lower::{Lowering, Operand};
+use kenaz_ir::remark::{self, Outcome, Remark};
 use kenaz_ir::stages::Pipeline;
 use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, VarId};
-use kenaz_ir::remark::{self, Outcome, Remark};
 use rustc_hash::FxHashMap;
 
 pub(super) use self::cells::{Cell, Cells};
