@@ -198,7 +198,7 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
 
     /// Emits a block of lanes. `fill` gets the lane's number.
     pub(super) fn in_lanes(&self, count: u16, fill: impl FnOnce(Expr<'a>)) {
-        self.lanes.into_iter().for_each(|lanes| obstacle::remark_on_lanes(self.b.span(), lanes));
+        self.lanes.into_iter().for_each(|lanes| obstacle::remark_on_lanes(self.b.span(), self.op, lanes));
         self.cpu.at(Level::Lane, || self.b.lanes(count, fill));
     }
 

@@ -103,11 +103,15 @@ fn is_total(vars: &Vars, op: &Op) -> bool {
     }
 }
 
-pub(super) fn remark_on_lanes(span: Span, Lanes { register, group }: Lanes) {
+pub(super) fn remark_on_lanes(span: Span, op: &SegOp, Lanes { register, .. }: Lanes) {
     remark::emit(|| {
-        let what = match group / register {
-            1 => format!("it runs in vectors of {register} lanes"),
-            vectors => format!("it runs in vectors of {register} lanes, {vectors} vectors at a time"),
+        let what = match &op.kind {
+            SegKind::Hist(_) if !op.kind.monoids().is_empty() => {
+                format!(
+                    "its tables are merged in vectors of {register} lanes, but elements reach their bins one by one"
+                )
+            }
+            _ => format!("it runs in vectors of {register} lanes"),
         };
         Remark::new(span, Outcome::Vectorised, what)
     });

@@ -63,7 +63,7 @@ pub(super) fn of_body(summaries: &Summaries, plan: &Plan, graph: &KernelGraph, p
         // What a map's body gives is built in its place in the map's own array.
         let is_a_row = place != Place::Host && refusal == Refusal::UsedWhole && users[stmt].whole.is_empty();
         if !is_a_row {
-            remark::emit(|| stored(span, refusal, &users[stmt]));
+            remark::emit(|| stored(span, place, refusal, &users[stmt]));
         }
     }
 }
@@ -75,8 +75,12 @@ struct Users {
     whole: Vec<Span>,
 }
 
-fn stored(span: Span, refusal: Refusal, Users { readers, whole }: &Users) -> Remark {
-    let stored = Remark::new(span, Outcome::Stored, "this array is written to memory");
+fn stored(span: Span, place: Place, refusal: Refusal, Users { readers, whole }: &Users) -> Remark {
+    let what = match place {
+        Place::Host => "this array is written to memory",
+        _ => "this array is kept in a buffer, for each element of the operation around it",
+    };
+    let stored = Remark::new(span, Outcome::Stored, what);
     let stored = match refusal {
         Refusal::UsedWhole if whole.is_empty() => {
             return stored.because("result", "it is a result of the function, a branch or a loop's body");

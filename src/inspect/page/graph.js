@@ -80,7 +80,7 @@ function layOutGraph({ nodes, edges }) {
     }
     x += width + COLUMN_GAP;
   }
-  return [0, top - MARGIN, x - COLUMN_GAP + MARGIN, bottom - top + 2 * MARGIN];
+  return [0, top - MARGIN, Math.max(x - COLUMN_GAP + MARGIN, 0), bottom - top + 2 * MARGIN];
 }
 
 function edgePath(route) {

@@ -13,8 +13,9 @@ use tempfile::TempDir;
 
 use crate::support::say_skipped;
 
-/// How long to wait for a browser that may have hung.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// The seconds to wait for a browser that may have hung. Each is waited for on its own, so that time in
+/// which the machine is suspended does not count.
+const PATIENCE: usize = 300;
 
 const FLAGS: &[&str] = &[
     "--headless",
@@ -165,7 +166,8 @@ impl Browser {
     }
 
     fn receive(&self) -> Value {
-        self.messages.recv_timeout(PATIENCE).expect("Chromium answers")
+        let mut attempts = (0..PATIENCE).map(|_| self.messages.recv_timeout(Duration::from_secs(1)));
+        attempts.find_map(Result::ok).expect("Chromium answers")
     }
 }
 
