@@ -34,7 +34,7 @@ fn each_rule_is_that_of_scipy_at_any_offset() {
             )
         })?;
         for (len, offset) in (1..=5).flat_map(|len| (-11..=11).map(move |offset| (len, offset))) {
-            let (shifted, digits) = f.call(&Vec::from_iter(1..=len as i32), offset)?;
+            let (shifted, digits) = f.call(Vec::from_iter(1..=len as i32), offset)?;
             for (rule, (shifted, digits)) in RULES.iter().zip(shifted.iter().zip(&digits)) {
                 let table = scipy(&format!("{rule} {len}"));
                 let row = |offset: i64| &table[(offset + 11) as usize * len..][..len];
@@ -183,7 +183,7 @@ fn a_function_runs_only_outside() {
         let f = compile_for(target, |xs: Arr1<i32>, ghosts: Arr1<i32>| {
             xs.stencil_1d(Boundary::function(|[i]| ghosts.at(i - xs.len())), |w| w.at([2]))
         })?;
-        assert_eq!(f.call(&Vec::from_iter(0..50), &[-1, -2])?[..], Vec::from_iter((2..50).chain([-1, -2])));
+        assert_eq!(f.call(Vec::from_iter(0..50), &[-1, -2])?[..], Vec::from_iter((2..50).chain([-1, -2])));
         fails(f.call(&[1, 2, 3], &[-1]), "index 1 is out of range for length 1");
         Ok(())
     });

@@ -64,7 +64,7 @@ fn each_field_has_its_own_footprint() {
 #[test]
 fn the_centre_meets_no_boundary() {
     let program = optimised(|m: Arr2<i32>| {
-        m.stencil_2d(Boundary::Constant(val(1)), |w| w.centre() + w.at([w.index()[0] * 0, val(0)]))
+        m.stencil_2d(Boundary::Constant(val(1)), |w| w.centre() + w.at([w.index()[0].min(0), val(0)]))
     });
     assert_eq!((reads_of(&program, 0), steps(&program)), (1, 0));
 }
