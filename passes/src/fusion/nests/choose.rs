@@ -47,11 +47,18 @@ pub(super) struct Limit {
 }
 
 impl Fusion<'_> {
-    pub(super) fn choose(&mut self, vars: &Vars, nest: &Nest, candidates: &[Candidate]) -> Choice {
+    /// The candidates after the first `contenders` serve only where distribution needs too much memory.
+    pub(super) fn choose(
+        &mut self,
+        vars: &Vars,
+        nest: &Nest,
+        candidates: &[Candidate],
+        contenders: usize,
+    ) -> Choice {
         let mut arms = if self.options.all_versions {
-            each_on_request(nest, candidates)
+            each_on_request(nest, &candidates[..contenders])
         } else {
-            self.by_scenario(vars, nest, candidates)
+            self.by_scenario(vars, nest, &candidates[..contenders])
         };
         protect_distribution(nest, candidates, &mut arms);
         let numbers: Vec<_> = self.path.iter().map(usize::to_string).collect();

@@ -63,8 +63,7 @@ impl Fusion<'_> {
 
 fn holds(builder: &mut Builder, test: &Test, nest: &Nest, name: &str) -> Atom {
     let reaches = |builder: &mut Builder, limit: &Limit| {
-        let sizes =
-            limit.spaces.iter().map(|space| combined(builder, ScalarOp::Mul, space.clone())).collect();
+        let sizes = limit.spaces.iter().map(|space| points(builder, space)).collect();
         let value = combined(builder, ScalarOp::Max, sizes);
         let threshold = Threshold { name: format!("{name}.{}", limit.name), default: limit.default };
         builder.value(Op::CmpSizeLe { threshold, value }).into()
@@ -80,6 +79,15 @@ fn holds(builder: &mut Builder, test: &Test, nest: &Nest, name: &str) -> Atom {
             builder.scalar(ScalarOp::Not, [reached])
         }
     }
+}
+
+/// The product of some extents. It never wraps: if it is not exact, it is at least 2³¹.
+fn points(builder: &mut Builder, space: &[Atom]) -> Atom {
+    let product = |a, b| {
+        let factors = [a, b].map(|factor| builder.scalar(ScalarOp::Min, [factor, Atom::size(1 << 31)]));
+        builder.scalar(ScalarOp::Mul, factors)
+    };
+    space.iter().copied().reduce(product).expect("a space has an axis")
 }
 
 fn combined(builder: &mut Builder, op: ScalarOp, operands: Vec<Atom>) -> Atom {

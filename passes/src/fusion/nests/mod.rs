@@ -125,10 +125,18 @@ impl Fusion<'_> {
 
         self.path.push(0);
         self.depth += cost::GUARD_NESTING;
-        let candidates = self.candidates(builder, &stmt, &nest, origin);
+        let mut candidates = self.candidates(builder, &stmt, &nest, origin);
+        let contenders = candidates.len();
+        // The step of an interchanged loop is distributed whatever it costs, but not whatever it allocates.
+        if let [only] = &candidates[..]
+            && origin == Origin::Step
+            && !only.needs.temporaries.is_empty()
+        {
+            candidates.extend(self.candidate(builder, &stmt, origin, Version::Thread, &[]));
+        }
         self.depth -= cost::GUARD_NESTING;
         self.path.pop();
-        let choice = self.choose(&builder.vars, &nest, &candidates);
+        let choice = self.choose(&builder.vars, &nest, &candidates, contenders);
         *self.path.last_mut().expect("a function counts its nests") += 1;
         self.write_versions(builder, &stmt, &nest, candidates, &choice);
     }
