@@ -1,6 +1,6 @@
 //! Maps over one space that read each other's arrays only near their own index.
 //!
-//! Note [Pipelines]
+//! Note [Pipelines of stages]
 //!
 //! Such *stages* can run together, a tile at a time, so that what passes between them never leaves
 //! the cache. To give a tile of the stored arrays, each stage computes the tile and a *halo* around
@@ -29,7 +29,7 @@ const MAX_STAGES: usize = 16;
 /// The most that the reads of a pipeline's stages may add up to, across one axis.
 pub const MAX_SPAN: i64 = 128;
 
-/// Stages that can run together. See Note [Pipelines].
+/// Stages that can run together. See Note [Pipelines of stages].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pipeline<'p> {

@@ -1,6 +1,6 @@
 //! Tiling in time: finds the counted loops whose step is a pipeline of stencils, and marks the maps
 //! that make the next state as local. A back end then runs several steps on a tile while it is in the
-//! cache. See Note [Pipelines].
+//! cache. See Note [Pipelines of stages].
 //!
 //! It takes a simplified program at the segmented stage. An array that only moves to another place in
 //! the state, as in a leapfrog scheme, is passed through the last stage, so that it has tiles too:

@@ -128,13 +128,18 @@ impl<E: Value, const RANK: usize> Window<E, RANK> {
                 boundaries[axis].edge().map_or_else(|| self.centre[axis] + offset[axis], |_| inside[axis])
             })
         };
+        let stays_inside =
+            |axis| -> Val<bool> { emit::scalar(ScalarOp::Stencil(StencilOp::StaysInside), &operands(axis)) };
         (0..RANK).rev().filter(|&axis| moves(axis)).fold(read(array, &inside), |value, axis| {
-            let stays_inside = || emit::scalar(ScalarOp::Stencil(StencilOp::StaysInside), &operands(axis));
             match boundaries[axis] {
                 Boundary::Clamp | Boundary::Mirror | Boundary::Wrap => value,
-                Boundary::Constant(constant) => select(stays_inside(), value, constant),
+                Boundary::Constant(constant) => select(stays_inside(axis), value, constant),
                 Boundary::Function(function) => {
-                    cond(stays_inside(), || value, || function.at(&outside()).unwrap_or(value))
+                    // The function may fail, so it must not run where an outer axis gives the value.
+                    let outer = (0..axis).filter(|&outer| moves(outer) && boundaries[outer].edge().is_none());
+                    let is_spared =
+                        outer.fold(stays_inside(axis), |spared, outer| spared | !stays_inside(outer));
+                    cond(is_spared, || value, || function.at(&outside()).unwrap_or(value))
                 }
             }
         })

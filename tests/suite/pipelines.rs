@@ -2,7 +2,7 @@
 
 use kenaz::prelude::*;
 use kenaz::{Compiled, Trace, last_call_memory};
-use ndarray::{Array, Array2, IntoDimension};
+use ndarray::{Array, Array2, ArrayViewMut2, IntoDimension};
 
 use crate::support::{Outcome, cpu};
 
@@ -83,7 +83,24 @@ fn a_leapfrog_on_a_torus_is_tiled_in_time() -> Outcome {
         let expected = stored.call(steps, grid)?;
         for f in &tiled {
             assert!(f.call(steps, grid)?[..] == expected[..], "{steps} steps at {:?}", grid.dim());
+            // The last pass writes straight to a destination, which need not start on a cache line.
+            let mut memory = vec![0; grid.len() + 1];
+            f.call_into(steps, grid, ArrayViewMut2::from_shape(grid.dim(), &mut memory[1..]).unwrap())?;
+            assert!(memory[1..] == expected[..], "{steps} steps into a destination at {:?}", grid.dim());
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn steps_may_run_in_place() -> Outcome {
+    let spread =
+        |grid: Arr2<i32>, steps: Val<i64>| for_loop(steps, grid, |_, grid| skew(grid, [Boundary::Mirror; 2]));
+    let (f, grid) = (compile_for(&cpu(), spread)?, noise([67, 131]));
+    for steps in STEPS {
+        let mut state = grid.clone();
+        f.call_in_place(&mut state, steps)?;
+        assert!(f.call(&grid, steps)? == state, "{steps} steps");
     }
     Ok(())
 }

@@ -211,7 +211,7 @@ fn points_in_one_row_share_each_element() -> Outcome {
     for len in [0, 1, 32, 77] {
         let both = floats(2, len);
         let (xs, weights) = (both.row(0), both.row(1));
-        assert!(f.call(&xs, &weights)? == xs.mapv(|own| (&xs - own).dot(&weights)));
+        assert!(f.call(xs, weights)? == xs.mapv(|own| (&xs - own).dot(&weights)));
     }
     Ok(())
 }
@@ -242,7 +242,7 @@ fn tiles_report_each_failure_and_their_padding_adds_none() -> Outcome {
         assert!(error.contains(message) && error.contains(file!()), "{error}");
     }
     // No point reads the zeros.
-    assert_eq!(f.call(&Array2::zeros((0, 5)), &Array2::zeros((5, 19)), &table)?.shape(), [0, 19]);
+    assert_eq!(f.call(Array2::zeros((0, 5)), Array2::zeros((5, 19)), &table)?.shape(), [0, 19]);
     Ok(())
 }
 

@@ -141,6 +141,18 @@ fn the_operations_of_the_ir_are_total() {
 }
 
 #[test]
+fn a_function_does_not_run_where_an_outer_axis_gives_the_value() {
+    on_every_target(|target| {
+        let f = compile_for(target, |grid: Arr2<i32>, left: Arr1<i32>| {
+            let rules = [Boundary::Constant(val(0)), Boundary::function(|[y, _]| left.at(y))];
+            grid.stencil_2d(rules, |w| w.at([-1, -1]))
+        })?;
+        assert_eq!(f.call(ndarray::array![[1, 2], [3, 4]], &[10, 20])?[..], [0, 0, 10, 1]);
+        Ok(())
+    });
+}
+
+#[test]
 fn each_axis_has_its_own_rule() {
     const TAPS: [[i32; 3]; 5] = [[0, 0, 0], [1, 0, 2], [-1, -1, 0], [0, 2, -3], [-2, 1, 1]];
     let outside = |[z, y, x]: [i128; 3]| (z * 10_000 + y * 100 + x) as i32;

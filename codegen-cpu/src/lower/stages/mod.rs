@@ -1,4 +1,4 @@
-//! Stencil stages that slide down a tile together. See Note [Pipelines] in the IR.
+//! Stencil stages that slide down a tile together. See Note [Pipelines of stages] in the IR.
 //!
 //! A thread takes a strip of the first axis and a range of the second. Each stage keeps its last few
 //! rows in a ring, and runs just far enough ahead of the stages that read it. In a counted loop,

@@ -65,7 +65,7 @@ pub(super) struct Summary {
     pub(super) space: Vec<Atom>,
     /// Whether an element of a kernel is an array.
     pub(super) has_rows: bool,
-    /// Whether it is a map that can run in a pipeline. See Note [Pipelines].
+    /// Whether it is a map that can run in a pipeline. See Note [Pipelines of stages].
     pub(super) is_stage: bool,
     /// Whether a kernel has another segmented operation in its body.
     pub(super) is_nest: bool,
