@@ -171,7 +171,7 @@ fn place() {
             |b| _ = b.bind(b.get_size_max(SizeClass::Tile)),
             |b| b.emit(Instr::InTurn(&[])),
             |b| b.lanes(4, |_| b.lanes(4, |_| ())),
-            |b| b.lanes(4, |_| _ = block(b, I32, 1)),
+            |b| b.lanes(4, |_| _ = b.scratch(I32, 1)),
             |b| _ = b.bind(b.across_lanes(LaneOp::Extract(0), &[0.into()])),
         ],
     );

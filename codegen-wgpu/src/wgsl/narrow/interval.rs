@@ -104,7 +104,9 @@ mod tests {
             .map(|(first, last)| &points[first..=last])
             .collect();
         let hull = |run: &[i64]| Interval::new(run[0].into(), run[run.len() - 1].into());
-        for op in ScalarOp::all().filter(|op| op.result(&vec![Prim::I64; op.arity()]) == Some(Prim::I64)) {
+        // The steps of stencils are expanded before they reach ImpCode.
+        let ops = ScalarOp::all().filter(|op| !matches!(op, ScalarOp::Stencil(_)));
+        for op in ops.filter(|op| op.result(&vec![Prim::I64; op.arity()]) == Some(Prim::I64)) {
             for (xs, ys) in runs.iter().flat_map(|xs| runs.iter().step_by(3).map(move |ys| (xs, ys))) {
                 let claimed = Interval::of_operation(op, hull(xs), hull(ys));
                 for (&x, &y) in xs.iter().flat_map(|x| ys.iter().map(move |y| (x, y))) {
