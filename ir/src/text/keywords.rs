@@ -38,6 +38,7 @@ impl Op {
         "seg_scan",
         "seg_filter",
         "seg_hist",
+        "cmp_size_le",
         "if",
         "for",
         "while",

@@ -108,8 +108,11 @@ pub(crate) fn at_the_limits() -> Sample {
 
 fn on_each_pair<'a>(b: &Builder<'a>, params: &[Var], count: i64) -> Results<'a> {
     let is_binary = |op: &ScalarOp| op.result(&[I64; 2]).is_some();
-    let operations: Vec<_> =
-        ScalarOp::all().filter(is_binary).chain([ScalarOp::Neg, ScalarOp::Abs]).collect();
+    let operations: Vec<_> = ScalarOp::all()
+        .filter(is_binary)
+        .filter(|op| !op.is_written_out(I64))
+        .chain([ScalarOp::Neg, ScalarOp::Abs])
+        .collect();
     let total = count * count * (operations.len() as i64 + 2);
     let (out, place) = (block(b, I64, total), b.declare(0));
     b.repeat(0, count, 1, |first| {

@@ -104,8 +104,7 @@ mod tests {
             .map(|(first, last)| &points[first..=last])
             .collect();
         let hull = |run: &[i64]| Interval::new(run[0].into(), run[run.len() - 1].into());
-        // The steps of stencils are expanded before they reach ImpCode.
-        let ops = ScalarOp::all().filter(|op| !matches!(op, ScalarOp::Stencil(_)));
+        let ops = ScalarOp::all().filter(|op| !op.is_written_out(Prim::I64));
         for op in ops.filter(|op| op.result(&vec![Prim::I64; op.arity()]) == Some(Prim::I64)) {
             for (xs, ys) in runs.iter().flat_map(|xs| runs.iter().step_by(3).map(move |ys| (xs, ys))) {
                 let claimed = Interval::of_operation(op, hull(xs), hull(ys));
