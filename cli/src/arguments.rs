@@ -41,7 +41,7 @@ fn value(word: &Path, slot: Slot, number: usize) -> Result<Value> {
     if !is_npy && !source::is_standard(word) {
         let value = Source::new(format!("<argument {number}>"), word.as_os_str().as_encoded_bytes())
             .and_then(literal);
-        if value.is_ok() || !word.exists() {
+        if value.is_ok() || !(word.exists() || looks_like_file(word)) {
             return value;
         }
     }
@@ -52,6 +52,15 @@ fn value(word: &Path, slot: Slot, number: usize) -> Result<Value> {
     npy::read(&bytes, slot).map_err(|found| {
         Error::new(format!("`{name}` {found}; argument {number} must be {}", type_name(slot)))
     })
+}
+
+/// Whether a word that is no literal was more likely meant as the name of a file.
+fn looks_like_file(word: &Path) -> bool {
+    let text = word.to_string_lossy();
+    let has_extension = word
+        .extension()
+        .is_some_and(|extension| extension.as_encoded_bytes().first().is_some_and(u8::is_ascii_alphabetic));
+    !text.contains('[') && (has_extension || text.contains('/'))
 }
 
 /// Keeps a literal such as `-1e-3` or `-inf` from being taken for options, by a space before it.

@@ -6,11 +6,17 @@ use ndarray_npy::npy::header::{Header, Layout, ParseHeaderError, ReadHeaderError
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
+/// The time to parse a header is exponential in its depth. That of an array of numbers opens two brackets.
+const MOST_BRACKETS: usize = 8;
+
 /// The value in a file, if it is of the type that is wanted. An error says what the file holds, as
 /// the rest of a sentence about it.
 pub(crate) fn read(mut bytes: &[u8], wanted: Slot) -> Result<Value, String> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err("is a zip archive such as `numpy.savez` writes, not one array from `numpy.save`".into());
+    }
+    if header_text(bytes).iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
+        return Err("has a header too intricate for an array of numbers, so it may hold records".into());
     }
     let Header { type_descriptor, layout, shape } =
         Header::from_reader(&mut bytes).map_err(|error| match error {
@@ -63,6 +69,16 @@ pub(crate) fn write(value: &Value) -> Vec<u8> {
     let type_descriptor = format!("'{order}{}'", code(array.prim())).parse().expect("it is a Python string");
     let header = Header { type_descriptor, layout: Layout::Standard, shape }.to_bytes();
     [&header.expect("a shape fits in a header"), array.bytes()].concat()
+}
+
+/// The Python literal at the start of a file, or nothing if there is no whole one.
+fn header_text(file: &[u8]) -> &[u8] {
+    let (length, rest) = match file.strip_prefix(MAGIC) {
+        Some([1, _, a, b, rest @ ..]) => ([*a, *b, 0, 0], rest),
+        Some([2 | 3, _, a, b, c, d, rest @ ..]) => ([*a, *b, *c, *d], rest),
+        _ => return &[],
+    };
+    rest.get(..u32::from_le_bytes(length) as usize).unwrap_or_default()
 }
 
 /// The type that a descriptor such as `<f4` names, and whether it is big-endian.

@@ -1,5 +1,6 @@
 //! The options that several commands share.
 
+use std::cell::OnceCell;
 use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use clap::{Args, ValueEnum};
 use kenaz::{GpuTarget, Isa, Target, Tuning};
 
 use crate::error::{Error, Result};
+use crate::source::{Source, is_standard};
 
 /// What the code is made for.
 #[derive(Args)]
@@ -42,6 +44,9 @@ pub(crate) struct RunOptions {
     /// Set a named size; `sizes` lists them
     #[arg(long, value_name = "NAME=VALUE", value_parser = named_size)]
     size: Vec<(String, i64)>,
+    /// Kept, since standard input is read once.
+    #[arg(skip)]
+    made: OnceCell<Target>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,14 +113,24 @@ impl TargetOptions {
 }
 
 impl RunOptions {
+    pub(crate) fn is_interpreter(&self) -> Result<bool> {
+        Ok(matches!(self.target.machine()?, Machine::Interp))
+    }
+
     /// A target to run code on, which opens a GPU if it is one.
     pub(crate) fn target(&self) -> Result<Target> {
-        let tuning =
-            self.tuning.clone().or_else(|| variable("KENAZ_TUNING")).map(Tuning::load).transpose()?;
+        if let Some(target) = self.made.get() {
+            return Ok(target.clone());
+        }
+        let tuning = match &self.tuning {
+            Some(path) if is_standard(path) => Some(Source::read(path)?.text.parse::<Tuning>()?),
+            named => named.clone().or_else(|| variable("KENAZ_TUNING")).map(Tuning::load).transpose()?,
+        };
         let target = self.target.with_gpu(open_gpu)?;
         let target = self.threads.into_iter().fold(target, Target::threads);
         let target = tuning.into_iter().fold(target, Target::tuning);
-        Ok(self.size.iter().fold(target, |target, (name, value)| target.size(name, *value)))
+        let target = self.size.iter().fold(target, |target, (name, value)| target.size(name, *value));
+        Ok(self.made.get_or_init(|| target).clone())
     }
 }
 

@@ -13,30 +13,55 @@ pub(crate) fn print(text: impl Display) -> Result {
     to_stdout(text.to_string().as_bytes())
 }
 
+/// Prints a line with its colours, where those are wanted.
+pub(crate) fn print_styled(line: &str) -> Result {
+    writeln!(anstream::stdout(), "{line}").map_err(cannot_print)
+}
+
 pub(crate) fn print_json(json: &serde_json::Value) -> Result {
     print(format_args!("{json}\n"))
 }
 
 /// Writes all of some files, or none if one cannot be written. `-` is standard output.
 pub(crate) fn save(files: &[(&Path, &[u8])]) -> Result {
-    let mut pending = Vec::new();
-    for (position, &(path, bytes)) in files.iter().enumerate().filter(|(_, (path, _))| !is_standard(path)) {
-        if path != "/dev/null" && files[..position].iter().any(|&(earlier, _)| earlier == path) {
+    save_and_print(files, "")
+}
+
+/// Also prints a report, unless one of the files takes standard output.
+pub(crate) fn save_and_print(files: &[(&Path, &[u8])], report: &str) -> Result {
+    let (streamed, named): (Vec<_>, Vec<_>) = files.iter().copied().partition(|&(path, _)| is_stdout(path));
+    let mut pending = Vec::<(&Path, PendingFile)>::new();
+    for (path, bytes) in named {
+        let mut file = PendingFile::create(path).map_err(|error| cannot_write(path, error))?;
+        let place = file.place().unwrap_or(path);
+        if path != "/dev/null" && pending.iter().any(|(path, file)| file.place().unwrap_or(path) == place) {
             return Err(Error::usage(format!("`{}` is named for two outputs", path.display())));
         }
-        let written = PendingFile::create(path).and_then(|mut file| file.write_all(bytes).map(|()| file));
-        pending.push((path, written.map_err(|error| cannot_write(path, error))?));
+        file.write_all(bytes).map_err(|error| cannot_write(path, error))?;
+        pending.push((path, file));
     }
-    pending
-        .into_iter()
-        .try_for_each(|(path, file)| file.finish().map_err(|error| cannot_write(path, error)))?;
-    files.iter().filter(|(path, _)| is_standard(path)).try_for_each(|(_, bytes)| to_stdout(bytes))
+    // Printing can fail too, so it comes before any file takes its place.
+    unless_closed(if streamed.is_empty() {
+        print(report)
+    } else {
+        streamed.iter().try_for_each(|(_, bytes)| to_stdout(bytes))
+    })?;
+    pending.into_iter().try_for_each(|(path, file)| file.finish().map_err(|error| cannot_write(path, error)))
+}
+
+pub(crate) fn is_stdout(path: &Path) -> bool {
+    is_standard(path) || ["/dev/stdout", "/dev/fd/1"].iter().any(|name| path == Path::new(name))
+}
+
+/// For work that goes on when nobody reads to the end.
+pub(crate) fn unless_closed(printed: Result) -> Result {
+    if matches!(printed, Err(Error::ClosedPipe)) { Ok(()) } else { printed }
 }
 
 /// Tells ahead of long work whether its result will have a place.
 pub(crate) fn check_writable(path: &Path) -> Result {
     // Opening and closing a pipe would end it.
-    let is_stream = is_standard(path) || path.exists() && !path.is_file() && !path.is_dir();
+    let is_stream = is_stdout(path) || path.exists() && !path.is_file() && !path.is_dir();
     if is_stream {
         Ok(())
     } else {
@@ -57,10 +82,14 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
 
 fn to_stdout(bytes: &[u8]) -> Result {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(cannot_print)
+}
+
+fn cannot_print(error: io::Error) -> Error {
+    match error.kind() {
         ErrorKind::BrokenPipe => Error::ClosedPipe,
         _ => Error::new(format!("cannot write to standard output: {error}")),
-    })
+    }
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {

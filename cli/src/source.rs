@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kenaz::ir::text::parse_verified;
-use kenaz::ir::{Program, Span};
+use kenaz::ir::{Program, Span, Stage};
 use kenaz::{CompiledProgram, Inspection, Target};
 
 use crate::error::{Error, Place, Result};
@@ -37,13 +37,26 @@ impl Source {
             .map_err(|error| self.error(error.line, error.column, &error.message))
     }
 
+    /// The program, if it is at the stage that compiling starts from.
+    pub(crate) fn compilable(&self) -> Result<Program> {
+        let program = self.program()?;
+        if program.stage != Stage::Source {
+            let (name, stage) = (&self.name, program.stage.name());
+            return Err(Error::new(format!(
+                "`{name}` is at the {stage} stage, and only a source-stage program can be compiled; \
+                 pass the source file that it was made from"
+            )));
+        }
+        Ok(program)
+    }
+
     pub(crate) fn compile(&self, target: &Target) -> Result<CompiledProgram> {
-        kenaz::compile_program(target, self.program()?).map_err(|error| self.blame(error))
+        kenaz::compile_program(target, self.compilable()?).map_err(|error| self.blame(error))
     }
 
     pub(crate) fn inspect(&self, target: &Target) -> Result<Inspection> {
         let inspection =
-            kenaz::inspect_program(target, self.program()?).map_err(|error| self.blame(error))?;
+            kenaz::inspect_program(target, self.compilable()?).map_err(|error| self.blame(error))?;
         Ok(inspection.with_source(&self.name, &self.text))
     }
 

@@ -180,8 +180,11 @@ impl Display for Explanation {
 
 /// Carets under the columns of a line that is shown without its indentation, or else their numbers.
 fn marks(spans: &[Span], text: Option<&str>) -> String {
+    // Carets further along would be lost among wrapped lines.
+    const LAST_COLUMN: usize = 1000;
     let columns = || spans.iter().map(|span| span.column as usize);
-    let shown = text.map(|text| (text.len() - text.trim_start_matches(' ').len(), text.len()));
+    let shown =
+        text.map(|text| (text.len() - text.trim_start_matches(' ').len(), text.len().min(LAST_COLUMN)));
     match shown {
         Some((indent, len)) if columns().all(|column| (indent + 1..=len).contains(&column)) => {
             columns().fold(String::new(), |marks, column| format!("{marks:0$}^", column - indent - 1))

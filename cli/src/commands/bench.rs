@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::explain::position;
 use super::run::Call;
-use crate::error::{Result, counted};
+use crate::error::{Error, Result, counted};
 use crate::options::duration;
 use crate::output;
 
@@ -50,13 +50,20 @@ const LEAST_RUNS: usize = 3;
 
 impl Bench {
     pub(super) fn run(self) -> Result {
+        let wants_profile = self.profile || self.trace.is_some() || self.html.is_some();
+        if wants_profile && self.call.options.is_interpreter()? {
+            return Err(Error::usage("the interpreter has no profile; choose another `--target`"));
+        }
+        if [&self.trace, &self.html].iter().all(|path| path.as_deref().is_some_and(output::is_stdout)) {
+            return Err(Error::usage("the trace and the page cannot share standard output"));
+        }
         self.trace.iter().chain(&self.html).try_for_each(|path| output::check_writable(path))?;
         let (source, args, program) = self.call.load()?;
         let call = program.prepare(&args)?;
         let times = self.times(&call).map_err(|error| source.blame(error))?;
 
         let mut profile = Profile::default();
-        if self.profile || self.trace.is_some() || self.html.is_some() {
+        if wants_profile {
             let outcome;
             (outcome, profile) = kenaz::profile(|| call.time());
             outcome.map_err(|error| source.blame(error))?;
@@ -65,8 +72,8 @@ impl Bench {
         if let Some(path) = &self.html {
             files.push((path, source.inspect(&self.call.options.target()?)?.html_with(&profile)));
         }
-        output::save(&files.iter().map(|(path, text)| (*path, text.as_bytes())).collect::<Vec<_>>())?;
-        self.print(&times, self.profile.then_some(&profile))
+        let files: Vec<_> = files.iter().map(|(path, text)| (*path, text.as_bytes())).collect();
+        output::save_and_print(&files, &self.report(&times, self.profile.then_some(&profile)))
     }
 
     /// In increasing order.
@@ -83,18 +90,18 @@ impl Bench {
         Ok(times)
     }
 
-    fn print(&self, times: &[Duration], profile: Option<&Profile>) -> Result {
+    fn report(&self, times: &[Duration], profile: Option<&Profile>) -> String {
         let (runs, mean) = (times.len(), times.iter().sum::<Duration>().div_f64(times.len() as f64));
         let figures =
             [("min", times[0]), ("median", times[runs / 2]), ("mean", mean), ("max", times[runs - 1])];
         if self.json {
             let mut json: Value = figures.iter().map(|&(name, time)| (name, time.as_secs_f64())).collect();
             (json["runs"], json["profile"]) = (runs.into(), profile.map(as_json).into());
-            return output::print_json(&json);
+            return format!("{json}\n");
         }
         let figures = figures.map(|(name, time)| format!("{name} {}", readable_time(time))).join(", ");
-        output::print(format_args!("{}: {figures}\n", counted(runs, "run")))?;
-        profile.iter().try_for_each(|profile| output::print(format_args!("\n{profile}")))
+        let profile = profile.map_or(String::new(), |profile| format!("\n{profile}"));
+        format!("{}: {figures}\n{profile}", counted(runs, "run"))
     }
 }
 

@@ -45,7 +45,7 @@ impl Call {
     /// Mistakes in the arguments show before the time to compile is spent.
     pub(super) fn load(&self) -> Result<(Source, Vec<Value>, CompiledProgram)> {
         let source = Source::read(&self.file)?;
-        let args = arguments::read(&source.program()?, &self.args)?;
+        let args = arguments::read(&source.compilable()?, &self.args)?;
         let program = source.compile(&self.options.target()?)?;
         Ok((source, args, program))
     }

@@ -52,6 +52,9 @@ impl Subject {
 
 impl Show {
     pub(super) fn run(self) -> Result {
+        if self.html.as_deref().is_some_and(output::is_stdout) && (self.stage.is_some() || self.list) {
+            return Err(Error::usage("the page and `--stage` or `--list` cannot share standard output"));
+        }
         let inspection = self.subject.inspect()?;
         let text = match (&self.stage, &self.html) {
             (Some(name), _) => inspection.stage(name).map_err(Error::usage)?.to_string(),
@@ -59,9 +62,9 @@ impl Show {
             (None, None) => inspection.stages().last().expect("the source is a stage").to_string(),
             (None, Some(_)) => String::new(),
         };
-        if let Some(path) = &self.html {
-            output::save(&[(path, inspection.html().as_bytes())])?;
+        match &self.html {
+            Some(path) => output::save_and_print(&[(path, inspection.html().as_bytes())], &text),
+            None => output::print(text),
         }
-        output::print(text)
     }
 }

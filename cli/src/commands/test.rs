@@ -1,7 +1,6 @@
 //! `kenaz test`.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anstream::adapter::strip_str;
@@ -35,15 +34,17 @@ impl Test {
             return Err(Error::new("found no `.kir` file"));
         }
         // The status tells the outcome even when nobody reads to the end.
-        let say = |line: String| _ = (!self.json).then(|| writeln!(anstream::stdout(), "{line}"));
+        let say = |line: String| {
+            if self.json { Ok(()) } else { output::unless_closed(output::print_styled(&line)) }
+        };
         let mut failures = Vec::new();
         for file in &files {
             let name = name_of(file);
             match run_file(file) {
-                Ok(()) => say(format!("{GOOD}ok{GOOD:#}      {name}")),
+                Ok(()) => say(format!("{GOOD}ok{GOOD:#}      {name}"))?,
                 Err(failure) => {
                     let why = failure.into_text();
-                    say(format!("{BAD}FAILED{BAD:#}  {name}\n{}\n", why.trim_end()));
+                    say(format!("{BAD}FAILED{BAD:#}  {name}\n{}\n", why.trim_end()))?;
                     failures.push(json!({ "file": name, "message": strip_str(&why).to_string() }));
                 }
             }
@@ -55,7 +56,7 @@ impl Test {
         if failed > 0 {
             return Err(Error::new(format!("{failed} of {total} failed")));
         }
-        say(format!("{total} passed"));
+        say(format!("{total} passed"))?;
         printed
     }
 }

@@ -15,7 +15,7 @@ use super::run::Call;
 use super::sizes;
 use crate::error::{Result, counted};
 use crate::options::duration;
-use crate::source::{Source, is_standard};
+use crate::source::Source;
 use crate::{arguments, output};
 
 /// Search for the named sizes that run some samples fastest, and save them
@@ -52,7 +52,7 @@ impl Tune {
         if samples.is_empty() || !self.call.args.is_empty() {
             samples.insert(0, self.call.args.clone());
         }
-        let parsed = source.program()?;
+        let parsed = source.compilable()?;
         let samples: Vec<_> =
             samples.iter().map(|words| arguments::read(&parsed, words)).collect::<Result<_>>()?;
         let program = source.compile(&self.call.options.target()?)?;
@@ -67,15 +67,15 @@ impl Tune {
         bar.finish_and_clear();
         let tuned = tuned.map_err(|error| source.blame(error))?;
 
-        output::save(&[(&self.output, tuned.tuning.to_string().as_bytes())])?;
         for rejected in &tuned.rejected {
             _ = writeln!(anstream::stderr(), "warning: left out a setting: {rejected}");
         }
-        match (is_standard(&self.output), self.json) {
-            (true, _) => Ok(()),
-            (false, true) => output::print_json(&as_json(&tuned)),
-            (false, false) => output::print(report(&tuned, &program.with_tuning(&tuned.tuning)?)),
-        }
+        let report = if self.json {
+            format!("{}\n", as_json(&tuned))
+        } else {
+            report(&tuned, &program.with_tuning(&tuned.tuning)?)
+        };
+        output::save_and_print(&[(&self.output, tuned.tuning.to_string().as_bytes())], &report)
     }
 }
 

@@ -63,3 +63,47 @@ fn cache_counts_and_clears_only_its_own_files() {
     assert_eq!(folder.ok("ls cache"), "mine.so\n");
     folder.fails("KENAZ_CACHE=pick.kir kenaz cache show", 1, "cannot read the cache");
 }
+
+#[test]
+fn explain_gives_a_far_column_by_number() {
+    let folder = Folder::new();
+    let map = "%ys = map [%n] |%i| { yield %i }";
+    folder.write(
+        "far.kir",
+        format!("kenaz 1 source\nfn main(%n: i64) {{{}{map} yield %ys }}", " ".repeat(70_000)),
+    );
+    assert!(folder.ok("kenaz explain far.kir").contains("\n  | column 700"));
+}
+
+#[test]
+fn explain_knows_a_constant_that_is_updated_in_a_loop() {
+    let folder = Folder::new();
+    folder.write(
+        "loop.kir",
+        "kenaz 1 source
+        fn main(%k: i64, %x: f32) {
+          %r = for %k from (%x) |%i, %s| {
+            %c = constant<f32> [1, 2, 3, 4]
+            %u = update %c[%i] with %s
+            %t = reduce(%u) from (0.0f32) |%a, %b| { %d = add(%a, %b) yield %d }
+            yield %t
+          }
+          yield %r
+        }",
+    );
+    let report = folder.json("kenaz explain loop.kir --json");
+    let copied = report["remarks"].as_array().unwrap().iter().find(|remark| remark["outcome"] == "copied");
+    assert!(
+        copied.is_some_and(|copied| copied["cause"] == "constant" && copied["advice"].is_string()),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_later_stage_is_refused_with_a_hint() {
+    let folder = Folder::new();
+    folder.ok("kenaz opt pick.kir -o late.kir");
+    for command in ["show", "explain", "run", "sizes"] {
+        folder.fails(&format!("kenaz {command} late.kir"), 1, "pass the source file");
+    }
+}

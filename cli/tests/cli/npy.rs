@@ -59,7 +59,10 @@ fn a_file_that_does_not_fit_is_named_with_what_it_holds_and_what_was_wanted() {
     folder.write("twice.npy", whole.repeat(2));
     folder.write("text.npy", "1, 2, 3, 4, 5");
     folder.write("v9.npy", [&whole[..6], &[9], &whole[7..]].concat());
+    let deep = format!("{{'descr': {}{}}}\n", "[".repeat(30), "]".repeat(30));
+    folder.write("deep.npy", [&whole[..8], &[deep.len() as u8, 0], deep.as_bytes()].concat());
     for (file, holds) in [
+        ("deep.npy", "has a header too intricate for an array of numbers, so it may hold records"),
         ("grid_f64.npy", "holds [2][3][4]f64"),
         ("rows.npy", "holds [2][3]f32"),
         ("half.npy", "holds f32"),
@@ -83,4 +86,5 @@ fn a_file_that_does_not_fit_is_named_with_what_it_holds_and_what_was_wanted() {
         );
     }
     folder.fails(&format!("{GRID} missing.npy"), 1, "cannot read `missing.npy`");
+    folder.fails(&format!("{GRID} xs.txt"), 1, "cannot read `xs.txt`: No such file");
 }

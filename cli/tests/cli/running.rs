@@ -81,6 +81,7 @@ fn bench_times_profiles_and_traces_on_each_target() {
     }
     assert!(folder.json("kenaz bench pick.kir [1] 0 -t interp --time 0s --json")["runs"] == 3);
     folder.fails("kenaz bench pick.kir [1] 1 --trace new.json", 1, "index 1 is out of range");
+    folder.fails("kenaz bench pick.kir [1] 0 -t interp --profile", 2, "the interpreter has no profile");
     folder.fails("kenaz bench pick.kir [1] 0 --runs 0", 2, "--runs");
 }
 

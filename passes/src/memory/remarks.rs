@@ -194,6 +194,17 @@ impl<'p> Survey<'p> {
         let (source, made) =
             self.arrays.get(&base).map_or((None, site), |(source, made)| (Some(source), *made));
         match (site.within, source) {
+            // A constant is lifted out of loops, so where it stands now says nothing of the source.
+            (within, Some(Source::Constant)) => {
+                let copied = copied.because("constant", "it is a constant, which every call shares");
+                match within {
+                    None => copied,
+                    Some(Repeater::Loop(_)) => copied.advise(
+                        "make the array part of the loop's state, or choose the changed element with `select` where it is read",
+                    ),
+                    Some(Repeater::Elements(_)) => copied.advise("choose the changed element with `select` where it is read"),
+                }
+            }
             (Some(Repeater::Loop(_)), _) if made.depth < site.depth => copied
                 .because(
                     "made_outside",
@@ -210,9 +221,6 @@ impl<'p> Survey<'p> {
             (_, Some(Source::Argument)) => copied
                 .because("argument", "it is an argument, which the caller keeps")
                 .advise("if the result replaces the first argument, call the function with `call_in_place`"),
-            (_, Some(Source::Constant)) => {
-                copied.because("constant", "it is a constant, which every call shares")
-            }
             (_, None) => copied
                 .because("operand", "it is an operand of an operator, which only borrows it")
                 .advise("build the operator's result with `map`, and not by updates"),
