@@ -48,6 +48,7 @@ pub struct Remark {
 
 /// The reason for a decision.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Cause {
     /// A name in snake case, for programs to match on.
     pub name: &'static str,
