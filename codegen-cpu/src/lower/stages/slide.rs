@@ -15,6 +15,9 @@ use crate::lower::nest::Nest;
 use crate::lower::sweep::LINE_BYTES;
 use crate::lower::{Cpu, Level};
 
+/// A longer pipeline computes for long enough to hide ordinary stores, and stores past the cache stall it.
+const STREAMED_STATEMENTS: usize = 64;
+
 /// What changes from one pass to the next.
 pub(super) struct Pass<'s, 'a> {
     /// The number of steps, which is positive.
@@ -72,7 +75,10 @@ impl<'a> Pass<'_, 'a> {
         let on_host = cpu.level.get() == Level::Host;
         let bytes: u64 = self.outputs.iter().map(|output| output.prim().bytes() as u64).sum();
         let least = (cpu.target.streaming_bytes / bytes.max(1)).min(i64::MAX as u64) as i64;
-        let streaming = b.bind(b.and(Scalar::from(on_host), b.le(least, whole.total)));
+        let mut statements = 0;
+        pipeline.stages.iter().for_each(|stage| stage.map.body.for_each_stmt(&mut |_| statements += 1));
+        let is_light = pipeline.state.is_empty() && statements <= STREAMED_STATEMENTS;
+        let streaming = b.bind(b.and(Scalar::from(on_host && is_light), b.le(least, whole.total)));
         let run = |number| {
             let rows = whole.chunk(tiles.rows(), tiles.height, b.div(number, across));
             let columns = whole.chunk(extent, tiles.width, b.rem(number, across));
