@@ -67,8 +67,11 @@ pub(in crate::fusion) fn interchange_operators(
     changed
 }
 
+/// Whether the elements that are folded have rows. Those that a merged map stores do not count.
 pub(super) fn folds_rows(seg: &SegOp) -> bool {
-    matches!(seg.kind, SegKind::Red(_) | SegKind::Scan { .. }) && seg.elements.iter().any(Type::is_array)
+    let folded = seg.kind.monoids().iter().map(|monoid| monoid.neutral.len()).sum();
+    matches!(seg.kind, SegKind::Red(_) | SegKind::Scan { .. })
+        && seg.elements[..folded].iter().any(Type::is_array)
 }
 
 /// Whether one element of the rows that `body` gives can be computed alone, and without losing a check.
