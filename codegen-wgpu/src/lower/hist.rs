@@ -241,7 +241,8 @@ impl<'a> Histogram<'_, '_, 'a, '_> {
     /// and keep a link within 32 bits. See Note [Lists of bins].
     fn fold_global_lists(&self) {
         let (nest, b, bin_count) = (self.nest, self.nest.b, self.bin_count);
-        nest.in_batches(|batch| {
+        // Each batch visits every bin, so shorter ones would take more than linear time.
+        nest.in_batches(b.max(bin_count, 1), |batch| {
             let (start, len) = (batch.start, b.bind(batch.len(b)));
             let lists_each = b.div(b.min(busy_threads(b), b.div(len, 4)), b.max(bin_count, 1));
             let lists_each = b.bind(b.max(b.min(lists_each, MOST_LISTS_PER_BIN), 1));

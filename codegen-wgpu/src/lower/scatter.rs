@@ -33,7 +33,7 @@ impl<'a> Nest<'_, 'a, '_> {
     fn scatter_elected(&self, target: &Scatter, source: &Source<'a>, bins: &[Array<'a>]) {
         let (b, bin_count) = (self.b, self.bin_count(bins));
         let ballot = self.cx.allocate(Prim::U32, &[bin_count]);
-        self.in_batches(|batch| {
+        self.in_batches(1.into(), |batch| {
             let element = |slot| self.get(source, b.bind(b.add(batch.start, slot)));
             self.for_each("elect", batch.len(b), |slot| {
                 self.at_bin(target, &element(slot), |bin, values| {
@@ -61,9 +61,10 @@ impl<'a> Nest<'_, 'a, '_> {
     }
 
     /// A loop of host code over the space, in ranges so short that 32 bits tell their positions apart.
-    pub(super) fn in_batches(&self, fill: impl FnOnce(Range<'a>)) {
+    /// Within that limit, each but the last has at least the positive length `least`.
+    pub(super) fn in_batches(&self, least: Expr<'a>, fill: impl FnOnce(Range<'a>)) {
         let b = self.b;
-        let most = b.bind(b.min(b.max(LIST_BATCH.get(b), 1), 1 << 30));
+        let most = b.bind(b.min(b.max(LIST_BATCH.get(b), least), 1 << 30));
         strided(b, 0.into(), most, self.total, |start| {
             fill(Range::new(b, start, b.add(start, b.min(b.sub(self.total, start), most))));
         });

@@ -83,6 +83,13 @@ fn bins_go_to_global_memory_when_local_memory_is_full() {
 }
 
 #[test]
+fn a_batch_is_at_least_as_long_as_the_bins_that_it_merges() {
+    let mut subject = histogram(&[("i64", "0")], &binary("add"), GpuTarget::WEBGPU);
+    let counters = subject.sizes(&[("bin_share", i64::MAX), ("list_batch", 1)]).check(&indices(200, 100));
+    assert!(counters.launches < 20, "{counters:?}");
+}
+
+#[test]
 fn a_scatter_elects_a_winner_only_where_a_word_could_tear() {
     let function = "fn main(%xs: [?%n]i64, %is: [?%m]i64, %vs: [?%k]i64) {
         %ys = scatter(%vs) at (%is) into (%xs) one_wins  yield %ys }";
