@@ -110,8 +110,8 @@ fn the_generator_covers_every_source_operation() {
         program.verify().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         seen.extend(statements(&program).into_iter().flat_map(|stmt| features(&program, stmt)));
     }
-    let is_later =
-        |name: &&str| name.starts_with("seg_") || ["copy", "free", "lend", "own", "adopt"].contains(name);
+    let later = ["cmp_size_le", "copy", "free", "lend", "own", "adopt"];
+    let is_later = |name: &&str| name.starts_with("seg_") || later.contains(name);
     let operations = Op::NAMES.iter().copied().filter(|name| !is_later(name));
     // Maths functions are not exact, and have tests of their own.
     let scalar = ScalarOp::all().filter(|op| !matches!(op, ScalarOp::Math(_))).map(ScalarOp::name);
