@@ -1,4 +1,4 @@
-//! Times one workload, for a harness that compares it with other tools: `kenaz-bench WORKLOAD IN_DIR OUT_DIR RUNS`.
+//! Times one workload, for `bench/compare`: `kenaz-bench WORKLOAD IN_DIR OUT_DIR RUNS`.
 //!
 //! It reads a workload's inputs as `.npy` files, compiles it, times each run, writes the outputs,
 //! and prints the times as JSON. It exits with status 3 for a workload that it does not have.

@@ -1,0 +1,61 @@
+"""Runs every contender on every workload."""
+
+import json
+import sys
+from collections.abc import Iterator
+
+from . import peers, report
+from .case import Case, prepare
+from .contender import measure, run_once
+from .floor import best_of, floor_of, measure_machine
+from .options import parse
+from .row import SUBJECT, Row
+from .subject import build_subject
+from .workloads import WORKLOADS
+
+Commands = dict[str, list[str]]
+
+
+def check_all(cases: list[Case], commands: Commands) -> Iterator[Row]:
+    for case in cases:
+        yield Row(case.workload.name, {k: run_once(v, case) for k, v in commands.items()}, None)
+
+
+def time_all(cases: list[Case], commands: Commands) -> Iterator[Row]:
+    """A shared machine's speed drifts, so each floor uses the rates just before and after."""
+    before = measure_machine()
+    for case in cases:
+        results = {name: measure(command, case) for name, command in commands.items()}
+        after = measure_machine()
+        yield Row(case.workload.name, results, floor_of(case, best_of(before, after)))
+        before = after
+
+
+def main() -> int:
+    options = parse()
+    subject = options.subject or [build_subject()]
+    commands = {peer: peers.command(peer, subject) for peer in options.peers} | {SUBJECT: subject}
+    versions = {peer: peers.version(peer) for peer in options.peers}
+    cases = [prepare(WORKLOADS[name], options.scale, options.seed) for name in options.only]
+
+    print(", ".join(f"{peer} {version}" for peer, version in versions.items()) or "no peers")
+    if options.scale == "small":
+        print("small scale: only the checks mean anything")
+    print(report.header(options.peers), flush=True)
+    rows = []
+    for row in (time_all if options.scale == "full" else check_all)(cases, commands):
+        rows.append(row)
+        print(report.row_line(row, options.peers), flush=True)
+        for name, result in row.results.items():
+            if result.is_fault:
+                print(f"  {name} on {row.workload}: {result.detail}", file=sys.stderr)
+    print("\n".join(report.footer(rows, options.peers)))
+
+    if options.json:
+        setup = {"seed": options.seed, "scale": options.scale, "versions": versions}
+        options.json.write_text(json.dumps(setup | report.as_json(rows), indent=1) + "\n")
+    return int(any(result.is_fault for row in rows for result in row.results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,5 @@
+"""Whole programs, from the examples."""
+
+from ..workload import Workload
+
+WORKLOADS: tuple[Workload, ...] = ()
