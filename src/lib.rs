@@ -30,6 +30,7 @@
 mod host;
 mod inspect;
 mod lang;
+mod library;
 
 pub use host::*;
 pub use inspect::{Explanation, Inspection, Language, StageListing, inspect, inspect_program};
@@ -62,6 +63,10 @@ struct CallingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
 struct LanguageManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/gpu.md")]

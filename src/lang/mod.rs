@@ -63,4 +63,4 @@ macro_rules! example {
         )
     };
 }
-use example;
+pub(crate) use example;

@@ -8,6 +8,7 @@ mod host;
 mod inspect;
 mod kernels;
 mod language;
+mod library;
 mod maths;
 mod memory;
 mod nests;
