@@ -3,6 +3,7 @@
 mod arg;
 mod call;
 mod context;
+mod cores;
 mod foreign;
 mod launch;
 mod place;

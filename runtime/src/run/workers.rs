@@ -10,31 +10,47 @@
 #![expect(unsafe_code, reason = "lends the caller's stack to the helpers")]
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 use std::{hint, mem, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::cores::Cores;
 
 /// That of a main thread, so that a kernel that runs on one does not overflow on a helper.
 const STACK_BYTES: usize = 8 << 20;
 /// How many invitations may wait for each helper. More pile up only while the helpers are busy
 /// with another caller's work, and would be stale when read.
 const BACKLOG: usize = 64;
+/// How long a helper stays awake for the next launch. Waking one takes about as long.
+const LINGER: Duration = Duration::from_micros(200);
 
 /// A caller, and one helper fewer than `count`.
 #[derive(Debug)]
 pub(crate) struct Workers {
     count: usize,
     /// Started by the first parallel launch. There are fewer if the system refuses a thread.
-    helpers: OnceLock<Vec<ThreadPool>>,
+    helpers: OnceLock<Vec<Helper>>,
+}
+
+#[derive(Debug)]
+#[repr(align(128))]
+struct Helper {
+    pool: ThreadPool,
+    /// Only a hint.
+    is_awake: AtomicBool,
     unread_invitations: AtomicUsize,
 }
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Work that helpers may join, holding the lock for reading, until the caller withdraws it.
-struct Invitation(RwLock<Option<Work<'static>>>);
+struct Invitation {
+    offer: RwLock<Option<Work<'static>>>,
+    cores: Cores,
+}
 
 thread_local! {
     static HELPING: Cell<bool> = const { Cell::new(false) };
@@ -46,8 +62,7 @@ impl Workers {
         static ALL: Mutex<Vec<&Workers>> = Mutex::new(Vec::new());
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
         all.iter().copied().find(|workers| workers.count == count).unwrap_or_else(|| {
-            let workers = Self { count, helpers: OnceLock::new(), unread_invitations: AtomicUsize::new(0) };
-            all.push(Box::leak(Box::new(workers)));
+            all.push(Box::leak(Box::new(Self { count, helpers: OnceLock::new() })));
             all[all.len() - 1]
         })
     }
@@ -62,27 +77,56 @@ impl Workers {
         // SAFETY: helpers reach `work` only while they hold the invitation's lock. Before this
         // function returns or unwinds, `Withdraw` waits for them and removes the reference.
         let lent = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
-        let invitation = Arc::new(Invitation(RwLock::new(Some(lent))));
+        let invitation = Arc::new(Invitation { offer: RwLock::new(Some(lent)), cores: Cores::default() });
         let _withdraw = Withdraw(&invitation);
-        if self.unread_invitations.load(Ordering::Relaxed) < BACKLOG * self.count {
-            for (worker, helper) in (1..limit).zip(self.helpers()) {
-                let invitation = Arc::clone(&invitation);
-                self.unread_invitations.fetch_add(1, Ordering::Relaxed);
-                helper.spawn(move || {
-                    self.unread_invitations.fetch_sub(1, Ordering::Relaxed);
-                    invitation.accept(worker);
-                });
-            }
+        invitation.cores.settle();
+        let mut woke_any = false;
+        for (worker, helper) in (1..limit).zip(self.helpers()) {
+            woke_any |= helper.invite(&invitation, worker);
+        }
+        if woke_any {
+            // A helper that was woken on this core must run before it can leave.
+            thread::yield_now();
         }
         work(0);
     }
 
-    fn helpers(&self) -> &[ThreadPool] {
+    fn helpers(&self) -> &[Helper] {
         let start = |worker| {
             let builder = ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES);
-            builder.thread_name(move |_| format!("kenaz-{worker}")).build().ok()
+            let pool = builder.thread_name(move |_| format!("kenaz-{worker}")).build().ok()?;
+            Some(Helper { pool, unread_invitations: AtomicUsize::new(0), is_awake: AtomicBool::new(false) })
         };
         self.helpers.get_or_init(|| (1..self.count).map_while(start).collect())
+    }
+}
+
+impl Helper {
+    /// Returns whether the helper had to be woken.
+    fn invite(&'static self, invitation: &Arc<Invitation>, worker: usize) -> bool {
+        if self.unread_invitations.load(Ordering::Relaxed) >= BACKLOG {
+            return false;
+        }
+        let was_asleep = !self.is_awake.swap(true, Ordering::Relaxed);
+        let invitation = Arc::clone(invitation);
+        self.unread_invitations.fetch_add(1, Ordering::Relaxed);
+        self.pool.spawn(move || {
+            self.unread_invitations.fetch_sub(1, Ordering::Relaxed);
+            invitation.accept(worker);
+            self.linger();
+        });
+        was_asleep
+    }
+
+    /// Returns to the pool, which would soon sleep, when there is another invitation or none seems to come.
+    fn linger(&self) {
+        let (start, mut backoff) = (Instant::now(), Backoff::default());
+        while self.unread_invitations.load(Ordering::Relaxed) == 0 {
+            if start.elapsed() > LINGER {
+                return self.is_awake.store(false, Ordering::Relaxed);
+            }
+            backoff.wait();
+        }
     }
 }
 
@@ -93,7 +137,9 @@ impl Invitation {
         if HELPING.replace(true) {
             return;
         }
-        if let Ok(offer) = self.0.try_read()
+        // Before it joins, so that the caller never waits for the move.
+        self.cores.settle();
+        if let Ok(offer) = self.offer.try_read()
             && let Some(work) = *offer
         {
             work(worker);
@@ -110,12 +156,12 @@ impl Drop for Withdraw<'_> {
         // Helpers are on their last threads, which mostly end sooner than a sleeper would wake.
         let mut backoff = Backoff::default();
         while !backoff.has_waited_long() {
-            match self.0.0.try_write() {
+            match self.0.offer.try_write() {
                 Ok(mut offer) => return *offer = None,
                 Err(_) => backoff.wait(),
             }
         }
-        *self.0.0.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.0.offer.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }
 
