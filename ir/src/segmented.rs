@@ -15,6 +15,13 @@ pub struct SegOp {
     pub kind: SegKind,
 }
 
+impl SegOp {
+    /// Whether it is a map whose arrays are kept in tiles for the stencils that read them.
+    pub fn is_local(&self) -> bool {
+        matches!(self.kind, SegKind::Map(Schedule::Local))
+    }
+}
+
 /// What a [`SegOp`] does with the results of its body.
 #[derive(Clone, Debug)]
 pub enum SegKind {

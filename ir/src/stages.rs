@@ -125,7 +125,7 @@ impl<'p> Pipeline<'p> {
     /// The pipeline that memory-stage statements start with, and how many of them it covers. Its first
     /// stage is [local](Schedule::Local), and it goes on for as long as an array of such a stage is alive.
     pub fn starting(vars: &Vars, stmts: &[&'p Stmt]) -> Option<(Self, usize)> {
-        let first = stage_map(stmts.first()?).filter(|map| is_local(map))?;
+        let first = stage_map(stmts.first()?).filter(|map| map.is_local())?;
         let mut growth = Growth::new(vars, &first.space, &[]);
         let mut waiting = FxHashSet::<VarId>::default();
         let (mut covered, mut ahead) = (0, Vec::<&Stmt>::new());
@@ -137,7 +137,7 @@ impl<'p> Pipeline<'p> {
                 }
                 _ if position > 0 && waiting.is_empty() => break,
                 _ if growth.add_stage(stmt).is_ok() => {
-                    waiting.extend(stmt.results.iter().filter(|_| stage_map(stmt).is_some_and(is_local)));
+                    waiting.extend(stmt.results.iter().filter(|_| stage_map(stmt).is_some_and(SegOp::is_local)));
                     for passed in ahead.drain(..) {
                         match *passed {
                             Stmt { op: Op::Free(dead), .. } => growth.free(passed, dead),
@@ -311,10 +311,6 @@ pub fn stage_map(stmt: &Stmt) -> Option<&SegOp> {
         return None;
     };
     (!map.elements.iter().any(Type::is_array) && is_silent(&stmt.op)).then_some(map)
-}
-
-fn is_local(map: &SegOp) -> bool {
-    matches!(map.kind, SegKind::Map(Schedule::Local))
 }
 
 fn is_silent(op: &Op) -> bool {

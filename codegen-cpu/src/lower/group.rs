@@ -70,7 +70,7 @@ impl<'a> Nest<'_, 'a, '_> {
             return Scalar::from(false).into();
         }
         let bytes = self.row_bytes(&with_rows);
-        b.bind(b.and(self.streams_well(bytes), self.exceeds_cache(b.mul(self.total, bytes))))
+        b.bind(b.and(self.streams_well(bytes), self.cpu.exceeds_cache(b, b.mul(self.total, bytes))))
     }
 
     /// The size of one row of each array.

@@ -36,7 +36,7 @@ mod tile;
 use std::cell::{Cell, RefCell};
 
 use kenaz_imp::lower::{Array, Backend, Lowering, Operand};
-use kenaz_imp::{Bump, Expr, Instr, Program, Type, math};
+use kenaz_imp::{Builder, Bump, Expr, Instr, Program, Type, math};
 use kenaz_ir::{Conflict, Prim, SegKind, SegOp, Stmt, VarId, Verified};
 use rustc_hash::FxHashMap;
 
@@ -130,6 +130,11 @@ impl<'a> Backend<'a> for Cpu {
 }
 
 impl Cpu {
+    /// Whether so many bytes of output are too many to be of use in the cache.
+    fn exceeds_cache<'a>(&self, b: &Builder<'a>, bytes: Expr<'a>) -> Expr<'a> {
+        b.bind(b.le(self.target.streaming_bytes.min(i64::MAX as u64) as i64, bytes))
+    }
+
     fn at<R>(&self, level: Level, fill: impl FnOnce() -> R) -> R {
         let outer = self.level.replace(level);
         let result = fill();

@@ -136,14 +136,9 @@ impl<'a> Nest<'_, 'a, '_> {
         let bytes: u64 = outputs.iter().map(|output| output.prim().bytes() as u64).sum();
         match (self.level, self.errands.streaming) {
             _ if self.lanes.is_none() || bytes == 0 => Scalar::from(false).into(),
-            (Level::Host, _) => self.exceeds_cache(self.b.mul(count, bytes as i64)),
+            (Level::Host, _) => self.cpu.exceeds_cache(self.b, self.b.mul(count, bytes as i64)),
             (_, streaming) => streaming.map_or(Scalar::from(false).into(), Expr::from),
         }
-    }
-
-    /// Whether so many bytes of output are too many to be of use in the cache.
-    pub(super) fn exceeds_cache(&self, bytes: Expr<'a>) -> Expr<'a> {
-        self.b.bind(self.b.le(self.cpu.target.streaming_bytes.min(i64::MAX as u64) as i64, bytes))
     }
 
     /// Whether rows of so many bytes gain by being written past the cache one by one.

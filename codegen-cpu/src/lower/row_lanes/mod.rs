@@ -88,7 +88,7 @@ impl<'a> Nest<'_, 'a, '_> {
     fn batches_of_rows(&self, plan: &RowLanes, inputs: &[Input<'a>], outputs: &[Array<'a>]) {
         let (b, count) = (self.b, self.group());
         let widths: Vec<_> = outputs.iter().map(|output| b.bind(b.product(&output.shape[1..]))).collect();
-        let streaming = self.exceeds_cache(b.mul(self.total, self.row_bytes(outputs)));
+        let streaming = self.cpu.exceeds_cache(b, b.mul(self.total, self.row_bytes(outputs)));
         let all_widths = widths.iter().copied().chain(inputs.iter().map(|input| input.columns));
         let widest = all_widths.fold(Expr::from(1), |widest, width| b.max(widest, width));
         let batch = b.bind(b.mul(b.max(b.div(BATCH_ELEMENTS / count, widest), 1), count));

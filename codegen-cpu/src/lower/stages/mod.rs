@@ -13,7 +13,7 @@ use kenaz_imp::lower::{Lowering, Operand, operands};
 use kenaz_imp::{Expr, Var};
 use kenaz_ir::remark::{self, Outcome, Remark};
 use kenaz_ir::stages::{Pipeline, stage_map};
-use kenaz_ir::{Atom, Body, Op, Schedule, SegKind, Stmt, VarId};
+use kenaz_ir::{Atom, Body, Op, SegOp, Stmt, VarId};
 use rustc_hash::FxHashSet;
 
 use self::slide::Pass;
@@ -35,7 +35,7 @@ impl Cpu {
         }
         if let Op::For { count, init, step } = &stmts[0].op {
             step.stmts.iter().find(|stmt| {
-                is_local(stmt) && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
+                stage_map(stmt).is_some_and(SegOp::is_local) && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
             })?;
             let pipeline = Pipeline::of_step(vars, step).ok()?;
             explain(cx, &pipeline);
@@ -149,8 +149,4 @@ fn explain(cx: &Lowering, pipeline: &Pipeline) {
         let remark = Remark::new(cx.b.span(), Outcome::Tiled, what);
         pipeline.stages.iter().fold(remark, |remark, stage| remark.see("a stage", stage.stmt.span))
     });
-}
-
-fn is_local(stmt: &Stmt) -> bool {
-    matches!(&stmt.op, Op::Seg(map) if matches!(map.kind, SegKind::Map(Schedule::Local)))
 }

@@ -74,11 +74,11 @@ impl<'a> Pass<'_, 'a> {
 
         let on_host = cpu.level.get() == Level::Host;
         let bytes: u64 = self.outputs.iter().map(|output| output.prim().bytes() as u64).sum();
-        let least = (cpu.target.streaming_bytes / bytes.max(1)).min(i64::MAX as u64) as i64;
+        let is_large = cpu.exceeds_cache(b, b.mul(whole.total, bytes as i64));
         let mut statements = 0;
         pipeline.stages.iter().for_each(|stage| stage.map.body.for_each_stmt(&mut |_| statements += 1));
         let is_light = pipeline.state.is_empty() && statements <= STREAMED_STATEMENTS;
-        let streaming = b.bind(b.and(Scalar::from(on_host && is_light), b.le(least, whole.total)));
+        let streaming = b.bind(b.and(Scalar::from(on_host && is_light), is_large));
         let run = |number| {
             let rows = whole.chunk(tiles.rows(), tiles.height, b.div(number, across));
             let columns = whole.chunk(extent, tiles.width, b.rem(number, across));

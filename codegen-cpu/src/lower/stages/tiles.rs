@@ -16,8 +16,6 @@ pub(super) const MOST_LEVELS: i64 = 32;
 const LEVELS: i64 = 20;
 /// The default of `stencil_row_bytes`: what one row of a tile takes in all the arrays that have rings.
 const ROW_BYTES: i64 = 16 << 10;
-/// The rings of one thread stay within this, which the second-level cache holds with room to spare.
-const RING_BYTES: i64 = 384 << 10;
 /// A tile is at least this many times as long as its halos, which are computed twice.
 const HALO_SHARE: i64 = 8;
 /// Where strips are long enough, each thread gets this many, to balance the load.
@@ -75,7 +73,9 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
             pitch: one,
         };
         tiles.inner = b.bind(b.max(b.product(&space[tiles.cut_axis() + 1..]), 1));
-        tiles.levels = steps.map_or(one, |steps| tiles.most_levels(steps));
+        // The rings of a thread leave some of its cache for the rows that pass through.
+        let ring_bytes = i64::from(cpu.target.cache_bytes) * 3 / 4;
+        tiles.levels = steps.map_or(one, |steps| tiles.most_levels(steps, ring_bytes));
         tiles.width = tiles.width_for(tiles.levels);
         tiles.pitch = tiles.pitch_for(tiles.width, tiles.levels);
 
@@ -145,13 +145,13 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
     }
 
     /// As many as the cache holds rings for and the strips repay, evened out over the passes.
-    fn most_levels(&self, steps: Expr<'a>) -> Expr<'a> {
+    fn most_levels(&self, steps: Expr<'a>, ring_bytes: i64) -> Expr<'a> {
         let b = &self.cx.b;
         let wanted = b.get_size(b.named_size("stencil_steps", SizeClass::Tile, Some(LEVELS)));
         let most = b.declare(1);
         b.repeat(2, b.add(b.min(b.min(wanted, MOST_LEVELS), steps), 1), 1, |levels| {
             let width = self.width_for(levels);
-            let fits = b.le(self.pitch_for(width, levels), b.div(RING_BYTES, self.bytes_per_column(levels)));
+            let fits = b.le(self.pitch_for(width, levels), b.div(ring_bytes, self.bytes_per_column(levels)));
             let pays = b.le(b.mul(self.row_span(levels), HALO_SHARE / 2), self.rows_for_each(width));
             b.when(b.and(fits, pays), || b.assign(most, levels));
         });
