@@ -27,6 +27,9 @@
 //! | Time its kernels, and tune it | [`profile`], [`Tuner`], [`Tuning`] |
 //! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`codegen_wgpu`], [`runtime`] |
 
+// The code of `#[derive(Value)]` names this crate as its users do.
+extern crate self as kenaz;
+
 mod host;
 mod inspect;
 mod lang;
@@ -44,6 +47,7 @@ pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, Profile, profile, 
 #[cfg(feature = "gpu")]
 pub use kenaz_runtime::{gpu::GpuOptions, wgpu};
 pub use lang::*;
+pub use library::*;
 
 /// All that it takes to write, compile and call a program.
 pub mod prelude {

@@ -2,3 +2,17 @@
 //!
 //! Nothing here touches the IR, and the compiler knows none of it by name. The one private item that a
 //! routine uses is `Operation::begin`, which puts the caller's position on what its closures trace.
+
+mod arithmetic;
+mod complex;
+mod convolution;
+mod norms;
+mod products;
+mod random;
+mod statistics;
+mod triangular;
+
+pub use arithmetic::Arithmetic;
+pub use complex::{Complex, ComplexVal};
+pub use convolution::ConvolveMode;
+pub use random::{Draws, Random};
