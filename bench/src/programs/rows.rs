@@ -2,11 +2,11 @@
 
 use kenaz::prelude::*;
 
-/// The softmax of each row.
+/// The softmax of each row. It uses `exp_fast`.
 pub fn softmax(x: Arr2<f32>) -> Arr2<f32> {
     x.map(|row| {
         let top = row.maximum();
-        let weights = row.map(|x| (x - top).exp());
+        let weights = row.map(|x| (x - top).exp_fast());
         weights / weights.sum()
     })
 }
