@@ -117,3 +117,15 @@ fn lanes_diverge_gather_and_end_at_every_width() {
         Ok(())
     });
 }
+
+#[test]
+fn a_light_fold_reads_several_parts_at_once() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr1<i32>, ys: Arr1<i32>| (xs.sum(), (ys * ys.rev()).sum()))?;
+    // Parts that take turns, and parts that lie far apart.
+    for len in [0, 31, 32, 1000, 8191, 8192 + 33, LEN] {
+        let (xs, ys) = (noise(len), noise(len + 1));
+        let products = ys.iter().zip(ys.iter().rev()).map(|(a, b)| a * b);
+        assert_eq!(f.call(&xs, &ys)?, (xs.iter().sum(), products.fold(0, i32::wrapping_add)), "{len}");
+    }
+    Ok(())
+}

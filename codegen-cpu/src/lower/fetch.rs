@@ -7,7 +7,7 @@ use kenaz_ir::Op;
 
 use super::Level;
 use super::nest::{Nest, Range};
-use super::plan;
+use super::plan::{self, Lanes};
 use super::sweep::{LINE_BYTES, Values};
 
 /// In elements.
@@ -15,6 +15,8 @@ const READ_AHEAD: i64 = 512;
 /// The [size](plan::size) of a body that computes for long, and how many elements ahead it fetches.
 const BUSY_BODY: i64 = 24;
 const BUSY_AHEAD: i64 = 1024;
+/// How many streams bring a core the most from memory.
+const STREAMS: usize = 4;
 
 impl<'a> Nest<'_, 'a, '_> {
     /// Starts to fetch `count` elements from `index` of each vector that the body reads in order.
@@ -49,17 +51,45 @@ impl<'a> Nest<'_, 'a, '_> {
     ) {
         self.sweep_into(range, outputs, streaming, &|index, places| {
             let values = values(index, places);
-            self.fetch_if_busy();
+            if self.is_busy() {
+                self.fetch_if_busy();
+            } else if self.reads_memory() {
+                // Stores past the cache hold the buffers that the hardware's prefetcher would use.
+                self.b.when(streaming, || self.fetch_beyond(0, READ_AHEAD.into(), self.group()));
+            }
             values
         });
     }
 
     /// After the body has run in lanes, fetches what it will read in order, if it computes for long.
     pub(super) fn fetch_if_busy(&self) {
-        let reads_memory = self.level == Level::Host || self.errands.is_uncached;
-        if reads_memory && self.lanes.is_some() && plan::size(&self.cx.program.vars, self.op) >= BUSY_BODY {
+        if self.reads_memory() && self.is_busy() {
             self.fetch_beyond(0, BUSY_AHEAD.into(), self.group());
         }
+    }
+
+    /// How many parts of its range a fold should read at once. One that does little but read waits for
+    /// memory, which a core gets more of from several streams.
+    pub(super) fn parts_read_at_once(&self, lanes: Lanes) -> u16 {
+        let folded: usize = self.op.kind.monoids().iter().map(|monoid| monoid.neutral.len()).sum();
+        let (mut streams, mut is_plain) = (self.op.elements.len() - folded, true);
+        for stmt in &self.op.body.stmts {
+            streams += usize::from(matches!(stmt.op, Op::Index { .. }));
+            is_plain &= matches!(stmt.op, Op::Index { .. } | Op::Scalar(..));
+        }
+        if !self.reads_memory() || self.is_busy() || !is_plain || streams == 0 {
+            return 1;
+        }
+        (1 << (STREAMS / streams).max(1).ilog2()).min(lanes.group / lanes.register)
+    }
+
+    /// Whether the operation runs in lanes over arrays that need not be in the cache.
+    fn reads_memory(&self) -> bool {
+        self.lanes.is_some() && (self.level == Level::Host || self.errands.is_uncached)
+    }
+
+    fn is_busy(&self) -> bool {
+        plan::size(&self.cx.program.vars, self.op) >= BUSY_BODY
     }
 
     /// After the body has run, fetches `count` elements that it will read when its last index is greater

@@ -10,6 +10,8 @@ use super::plan::Lanes;
 
 /// Runs of an odd multiple of this many elements start in different sets of the cache.
 const RUN_QUANTUM: i64 = 16;
+/// The fewest elements that the hardware's prefetcher follows well as a stream of their own.
+const SHORTEST_PART: i64 = 2048;
 
 /// Emits the element at an index. The caller releases it.
 pub(super) type Elements<'f, 'a> = &'f dyn Fn(Expr<'a>) -> Vec<Operand<'a>>;
@@ -83,9 +85,15 @@ impl<'a> Nest<'_, 'a, '_> {
             None => one_by_one(range),
             Some(lanes) if commute(monoids) => {
                 let (groups, tail) = self.split(range, lanes.group);
-                by_lanes(lanes.group, groups, &|lane, take| {
-                    self.whole_groups(groups, lanes.group, lane, &|_| (), take)
-                });
+                match self.parts_read_at_once(lanes) {
+                    1 => by_lanes(lanes.group, groups, &|lane, take| {
+                        self.whole_groups(groups, lanes.group, lane, &|_| (), take)
+                    }),
+                    parts => b.when(b.lt(groups.start, groups.end), || {
+                        let fold = self.fold_parts(monoids, groups, lanes.group / parts, parts, element);
+                        self.absorb(&total, monoids, &fold);
+                    }),
+                }
                 by_lanes(lanes.register, tail, &|lane, take| {
                     self.masked_groups(tail, lanes.register, lane, take)
                 });
@@ -101,6 +109,37 @@ impl<'a> Nest<'_, 'a, '_> {
                 one_by_one(tail);
             }
         }
+        self.finish(total)
+    }
+
+    /// Folds a range whose order does not matter as some equal parts at once, with `count` lanes each.
+    fn fold_parts(
+        &self,
+        monoids: &[Monoid],
+        range: Range<'a>,
+        count: u16,
+        parts: u16,
+        element: Elements<'_, 'a>,
+    ) -> Vec<Operand<'a>> {
+        let (b, total) = (self.b, self.accumulator(&self.neutral(monoids)));
+        let (width, part_len) = (i64::from(count), b.bind(b.div(range.len(b), i64::from(parts))));
+        // Parts that would be short take turns instead, so that memory is read in order.
+        let is_long = b.bind(b.le(SHORTEST_PART, part_len));
+        let distance = b.bind(b.select(is_long, part_len, width));
+        let pace = b.bind(b.select(is_long, 1, i64::from(parts)));
+        self.in_lanes(count, |lane| {
+            let own: Vec<_> = (0..parts).map(|_| self.accumulator(&self.neutral(monoids))).collect();
+            b.repeat(0, part_len, width, |step| {
+                let first = b.bind(b.add(range.start, b.mul(step, pace)));
+                for (part, own) in (0..).zip(&own) {
+                    let start = b.bind(b.add(first, b.mul(distance, part)));
+                    self.absorb(own, monoids, &element(b.bind(b.add(start, lane))));
+                }
+            });
+            let folds = own.into_iter().map(|own| self.finish(own));
+            let fold = folds.reduce(|a, b| self.combine(monoids, &a, &b)).expect("there is a part");
+            self.replace(&total, &self.fold_lanes(monoids, count, fold));
+        });
         self.finish(total)
     }
 
