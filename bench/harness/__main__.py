@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
-from . import peers, report
+from . import peers, report, summary
 from .case import Case, prepare
 from .contender import measure, run_once
 from .floor import best_of, floor_of, measure_machine
@@ -31,8 +32,21 @@ def time_all(cases: list[Case], commands: Commands) -> Iterator[Row]:
         before = after
 
 
+def summarise(files: list[Path], chart: Path | None) -> int:
+    try:
+        lines = summary.load(files)
+        if chart:
+            chart.write_text(summary.chart(lines))
+    except (OSError, ValueError, KeyError) as error:
+        sys.exit(f"compare: cannot summarise these runs: {error}")
+    print(summary.table(lines))
+    return 0
+
+
 def main() -> int:
     options = parse()
+    if options.summarise:
+        return summarise(options.summarise, options.chart)
     subject = options.subject or [build_subject()]
     commands = {peer: peers.command(peer, subject) for peer in options.peers} | {SUBJECT: subject}
     versions = {peer: peers.version(peer) for peer in options.peers}

@@ -33,7 +33,11 @@ def parse() -> argparse.Namespace:
     add("--seed", type=int, default=0, metavar="N", help="seed of the inputs (default 0)")
     add("--scale", choices=("small", "full"), default="full", help="small: for correctness only")
     add("--json", type=Path, metavar="FILE", help="also write every measurement to FILE")
+    add("--summarise", type=Path, nargs="+", metavar="FILE", help="tabulate saved runs instead")
+    add("--chart", type=Path, metavar="FILE", help="with --summarise, also draw them as SVG")
     options = parser.parse_args()
+    if options.chart and not options.summarise:
+        parser.error("--chart needs --summarise")
     if options.seed < 0:
         parser.error("--seed must not be negative")
     if options.only is None:
