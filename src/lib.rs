@@ -43,7 +43,7 @@ pub use kenaz_derive::Value;
 pub use kenaz_imp::{self as imp, SizeClass, SizeSetting, Sizes};
 pub use kenaz_ir as ir;
 pub use kenaz_passes as passes;
-pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, Profile, profile, release_memory};
+pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, Profile, Tier, profile, release_memory};
 #[cfg(feature = "gpu")]
 pub use kenaz_runtime::{gpu::GpuOptions, wgpu};
 pub use lang::*;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use kenaz::{GpuTarget, Isa, Target, Tuning};
+use kenaz::{GpuTarget, Isa, Target, Tier, Tuning};
 
 use crate::error::{Error, Result};
 use crate::source::{Source, is_standard};
@@ -18,6 +18,9 @@ pub(crate) struct TargetOptions {
     /// The kind of machine [default: $KENAZ_TARGET, or else cpu]
     #[arg(short, long)]
     target: Option<Machine>,
+    /// What makes the CPU's code [default: c if there is a C compiler and $KENAZ_CC is not `none`]
+    #[arg(long)]
+    tier: Option<Compiler>,
     /// The CPU's instructions [default: this machine's]
     #[arg(long)]
     isa: Option<Instructions>,
@@ -64,6 +67,14 @@ enum Machine {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+enum Compiler {
+    /// GCC or Clang, for the fastest code
+    C,
+    /// Built in, and quicker to compile
+    Cranelift,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum Instructions {
     Portable,
     Avx2,
@@ -87,6 +98,12 @@ impl TargetOptions {
             Machine::Sim => Target::sim(),
             Machine::Interp => Target::interp(),
         };
+        if let Some(compiler) = self.tier {
+            target = target.tier(match compiler {
+                Compiler::C => Tier::C,
+                Compiler::Cranelift => Tier::Cranelift,
+            });
+        }
         if let Some(instructions) = self.isa {
             target = target.isa(match instructions {
                 Instructions::Portable => Isa::Portable,

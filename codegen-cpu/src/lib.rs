@@ -1,10 +1,12 @@
-//! The CPU back end of kenaz: chunked loops, the vectoriser and the C emitter.
+//! The CPU back end of kenaz: chunked loops, the vectoriser, and the emitters for C and Cranelift.
 //!
-//! [`lower`], [`vectorise`] and [`emit_c`] run in that order. Each is a pure function of a program
-//! and a [`CpuTarget`].
+//! [`lower`], [`vectorise`] and then [`emit_c`] or [`cranelift::emit_clif`] run in that order. Each is a
+//! pure function of a program and a [`CpuTarget`].
 
 pub mod abi;
 mod c;
+mod cold;
+pub mod cranelift;
 mod lower;
 mod target;
 mod vectorise;

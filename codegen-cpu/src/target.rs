@@ -45,6 +45,14 @@ impl CpuTarget {
         Self { isa, vector_bits, streaming_bytes: 8 << 20, cache_bytes }
     }
 
+    /// The same machine as Cranelift can use it: with 16 registers of 128 bits on x86, and with no
+    /// stores past the cache.
+    #[must_use]
+    pub fn for_cranelift(self) -> Self {
+        let isa = if self.isa == Isa::Avx512 { Isa::Avx2 } else { self.isa };
+        Self { isa, vector_bits: 128, streaming_bytes: u64::MAX, ..self }
+    }
+
     /// Whether one instruction does a fused multiply-add.
     pub fn has_fma(&self) -> bool {
         self.isa != Isa::Portable

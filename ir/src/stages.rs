@@ -137,7 +137,8 @@ impl<'p> Pipeline<'p> {
                 }
                 _ if position > 0 && waiting.is_empty() => break,
                 _ if growth.add_stage(stmt).is_ok() => {
-                    waiting.extend(stmt.results.iter().filter(|_| stage_map(stmt).is_some_and(SegOp::is_local)));
+                    waiting
+                        .extend(stmt.results.iter().filter(|_| stage_map(stmt).is_some_and(SegOp::is_local)));
                     for passed in ahead.drain(..) {
                         match *passed {
                             Stmt { op: Op::Free(dead), .. } => growth.free(passed, dead),

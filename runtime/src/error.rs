@@ -25,7 +25,7 @@ pub enum BuildError {
     /// None of the C compilers that were looked for exists.
     #[error(
         "found no C compiler (looked for {tried}); install GCC or Clang, or set KENAZ_CC to the path \
-         of one, or set KENAZ_TARGET=interp to run without"
+         of one, or set KENAZ_CC=none to run without"
     )]
     NoCompiler {
         /// Their names.
@@ -55,6 +55,9 @@ pub enum BuildError {
          KENAZ_CACHE to a folder from which programs may run"
     )]
     Load(String),
+    /// Cranelift cannot serve on this machine, or for this program.
+    #[error("Cranelift made no code, since {0}; install GCC or Clang, or set KENAZ_TARGET=interp")]
+    Cranelift(String),
     /// The code calls a foreign function that was not supplied.
     #[error("the foreign function `{0}` has no implementation")]
     MissingForeign(String),

@@ -1,18 +1,20 @@
 //! From a program at any stage to loaded native code.
 #![expect(unsafe_code, reason = "decides which code may run")]
 
+use kenaz_codegen_cpu::cranelift::Clif;
 use kenaz_imp::{Bump, ForeignFunction, Site, SizeError, Sizes, Slot};
+use kenaz_ir::text::Listing;
 use kenaz_ir::{Op, Program, Stage, Verified};
 use kenaz_passes::Options;
 
-use crate::build::{self, Library};
+use crate::build::{self, JitCode, Library};
 use crate::run::{EntryFn, Probes, Workers, word_count};
-use crate::{BuildError, Config, Foreign, Origin, generate};
+use crate::{BuildError, Config, Foreign, Origin, Tier, generate};
 
 /// A program as native code, loaded into this process.
 #[derive(Clone, Debug)]
 pub struct Executable {
-    library: Library,
+    code: Code,
     interface: Interface,
     /// In the order of `interface.foreign`.
     foreign: Vec<Foreign>,
@@ -22,6 +24,12 @@ pub struct Executable {
     defines_every_element: bool,
     /// The values of `interface.sizes`, as generated code reads them.
     size_values: Box<[i64]>,
+}
+
+#[derive(Clone, Debug)]
+enum Code {
+    Library(Library),
+    Jit(JitCode),
 }
 
 /// All that the runtime must know about some native code.
@@ -87,10 +95,10 @@ impl Executable {
         foreign: &[Foreign],
         config: &Config,
     ) -> Result<Self, BuildError> {
-        config.check()?;
-        let (source, interface) = generate::for_cpu(program, options, foreign, &config.cpu, &mut |_| ());
-        // SAFETY: the passes, the lowering, the vectoriser and the emitter keep what the caller promised.
-        unsafe { Self::from_c(source.text(), interface, foreign, config) }
+        let c = || generate::for_cpu(program, options, foreign, &config.cpu, &mut |_| ());
+        let clif = || generate::for_cranelift(program, options, foreign, &config.cpu, &mut |_| ());
+        // SAFETY: the passes, the lowering, the vectoriser and the emitters keep what the caller promised.
+        unsafe { Self::from_either(c, clif, foreign, config) }
     }
 
     /// Vectorises and compiles ImpCode.
@@ -106,13 +114,38 @@ impl Executable {
         foreign: &[Foreign],
         config: &Config,
     ) -> Result<Self, BuildError> {
-        config.check()?;
-        let (source, interface) = generate::c_of_imp(arena, program, donated, &config.cpu, &mut |_| ());
-        // SAFETY: the vectoriser and the emitter keep what the caller promised.
-        unsafe { Self::from_c(source.text(), interface, foreign, config) }
+        let c = || generate::c_of_imp(arena, program, donated, &config.cpu, &mut |_| ());
+        let clif = || generate::clif_of_imp(arena, program, donated, &config.cpu, &mut |_| ());
+        // SAFETY: the vectoriser and the emitters keep what the caller promised.
+        unsafe { Self::from_either(c, clif, foreign, config) }
     }
 
-    /// Compiles C that follows [`kenaz_codegen_cpu::abi`].
+    /// Generates and compiles the code of the tier that `config` comes to.
+    ///
+    /// # Safety
+    /// As for [`from_c`](Self::from_c), of what either closure gives.
+    unsafe fn from_either(
+        c: impl FnOnce() -> (Listing, Interface),
+        clif: impl FnOnce() -> (Clif, Interface),
+        foreign: &[Foreign],
+        config: &Config,
+    ) -> Result<Self, BuildError> {
+        config.check()?;
+        if config.expected_tier() == Tier::C {
+            let (source, interface) = c();
+            // SAFETY: the caller's promise.
+            match unsafe { Self::from_c(source.text(), interface, foreign, config) } {
+                Err(error) if config.falls_back_after(&error) => {
+                    tracing::warn!(%error, "Cranelift stands in")
+                }
+                built => return built,
+            }
+        }
+        let (clif, interface) = clif();
+        Self::new(interface, foreign, config, || JitCode::new(clif, config.threads).map(Code::Jit))
+    }
+
+    /// Compiles C that follows [`kenaz_codegen_cpu::abi`], whatever [`Config::tier`] is.
     ///
     /// # Safety
     /// The code has this interface, keeps the promises of [`from_imp`](Self::from_imp), and may run
@@ -124,25 +157,26 @@ impl Executable {
         config: &Config,
     ) -> Result<Self, BuildError> {
         config.check()?;
+        // SAFETY: the caller vouches for the source.
+        Self::new(interface, foreign, config, || unsafe { build::build(source, config) }.map(Code::Library))
+    }
+
+    fn new(
+        interface: Interface,
+        foreign: &[Foreign],
+        config: &Config,
+        build: impl FnOnce() -> Result<Code, BuildError>,
+    ) -> Result<Self, BuildError> {
         let implementation = |declared: &ForeignFunction| {
             let found = foreign.iter().find(|foreign| foreign.name() == declared.name);
             found.cloned().ok_or_else(|| BuildError::MissingForeign(declared.name.clone()))
         };
         let foreign = interface.foreign.iter().map(implementation).collect::<Result<_, _>>()?;
-        // SAFETY: the caller vouches for the source.
-        let library = unsafe { build::build(source, config) }?;
+        let code = build()?;
         let workers = Workers::shared(config.threads);
         let word_counts = (word_count(&interface.params), word_count(&interface.results));
         let size_values = values(&interface.sizes);
-        Ok(Self {
-            library,
-            interface,
-            foreign,
-            workers,
-            word_counts,
-            defines_every_element: false,
-            size_values,
-        })
+        Ok(Self { code, interface, foreign, workers, word_counts, defines_every_element: false, size_values })
     }
 
     /// The named sizes, and the values that calls use.
@@ -165,12 +199,26 @@ impl Executable {
 
     /// Whether the code was built or found in the cache.
     pub fn origin(&self) -> Origin {
-        self.library.origin()
+        match &self.code {
+            Code::Library(library) => library.origin(),
+            Code::Jit(_) => Origin::InMemory,
+        }
+    }
+
+    /// What made the machine code.
+    pub fn tier(&self) -> Tier {
+        match self.code {
+            Code::Library(_) => Tier::C,
+            Code::Jit(_) => Tier::Cranelift,
+        }
     }
 
     /// Valid for as long as `self` is.
     pub(crate) fn entry(&self) -> EntryFn {
-        self.library.entry()
+        match &self.code {
+            Code::Library(library) => library.entry(),
+            Code::Jit(code) => code.entry(),
+        }
     }
 
     pub(crate) fn foreign(&self, position: usize) -> (&ForeignFunction, &Foreign) {

@@ -3,6 +3,7 @@
 //!
 //! Each step is a `tracing` span at the info level, and an observer sees its result.
 
+use kenaz_codegen_cpu::cranelift::{Clif, emit_clif};
 use kenaz_codegen_cpu::{CpuTarget, list_c, vectorise};
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_codegen_wgpu::{GpuTarget, Unsupported};
@@ -49,16 +50,41 @@ pub fn for_cpu(
     cpu: &CpuTarget,
     observe: &mut dyn FnMut(Step),
 ) -> (Listing, Interface) {
+    let arena = Bump::new();
+    let code = lower_for_cpu(&arena, program, options, foreign, cpu, observe);
+    c_of_imp(&arena, &code, options.donated, cpu, observe)
+}
+
+/// Like [`for_cpu`], but gives CLIF, for as much of `cpu` as [Cranelift can use](CpuTarget::for_cranelift).
+pub fn for_cranelift(
+    program: Verified,
+    options: &Options,
+    foreign: &[Foreign],
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> (Clif, Interface) {
+    let arena = Bump::new();
+    let code = lower_for_cpu(&arena, program, options, foreign, &cpu.for_cranelift(), observe);
+    clif_of_imp(&arena, &code, options.donated, cpu, observe)
+}
+
+fn lower_for_cpu<'a>(
+    arena: &'a Bump,
+    program: Verified,
+    options: &Options,
+    foreign: &[Foreign],
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> kenaz_imp::Program<'a> {
     let mut options = options.clone();
     options.has_fma = cpu.has_fma();
     options.fusion.target = TargetKind::Cpu;
     options.implemented = foreign.iter().map(|foreign| foreign.name().to_owned()).collect();
     let program = finish_passes(program, &options, observe);
     let program = program.verify().expect("the passes make a program that verifies");
-    let arena = Bump::new();
-    let code = info_span!("lower").in_scope(|| kenaz_codegen_cpu::lower(&arena, program, cpu));
+    let code = info_span!("lower").in_scope(|| kenaz_codegen_cpu::lower(arena, program, cpu));
     observe(Step::Lowered(&code));
-    c_of_imp(&arena, &code, options.donated, cpu, observe)
+    code
 }
 
 pub(crate) fn c_of_imp<'a>(
@@ -68,10 +94,33 @@ pub(crate) fn c_of_imp<'a>(
     cpu: &CpuTarget,
     observe: &mut dyn FnMut(Step),
 ) -> (Listing, Interface) {
+    let program = vectorised(arena, program, cpu, observe);
+    (info_span!("emit_c").in_scope(|| list_c(&program, cpu)), Interface::of(&program, donated))
+}
+
+pub(crate) fn clif_of_imp<'a>(
+    arena: &'a Bump,
+    program: &kenaz_imp::Program<'a>,
+    donated: usize,
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> (Clif, Interface) {
+    let cpu = cpu.for_cranelift();
+    let program = vectorised(arena, program, &cpu, observe);
+    (info_span!("emit_clif").in_scope(|| emit_clif(&program, &cpu)), Interface::of(&program, donated))
+}
+
+/// ImpCode as either emitter takes it.
+fn vectorised<'a>(
+    arena: &'a Bump,
+    program: &kenaz_imp::Program<'a>,
+    cpu: &CpuTarget,
+    observe: &mut dyn FnMut(Step),
+) -> kenaz_imp::Program<'a> {
     let program = info_span!("vectorise").in_scope(|| vectorise(arena, program, cpu));
     debug_assert_eq!(kenaz_imp::verify(&program, Machine::Cpu).map_err(|error| error.to_string()), Ok(()));
     observe(Step::Vectorised(&program));
-    (info_span!("emit_c").in_scope(|| list_c(&program, cpu)), Interface::of(&program, donated))
+    program
 }
 
 /// The host code and the kernels for a program at any stage. The options' `has_fma`,

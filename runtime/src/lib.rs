@@ -1,6 +1,6 @@
 //! Builds, caches, loads and runs the native code that kenaz generates.
 //!
-//! [`Executable::compile`] takes a source-stage program through every stage to a loaded library,
+//! [`Executable::compile`] takes a source-stage program through every stage to loaded code,
 //! and [`Executable::call`] runs it. Both are safe. The other constructors of [`Executable`] start
 //! from later stages, whose memory safety is their author's to promise.
 //!
@@ -26,7 +26,7 @@ mod profile;
 mod run;
 
 pub use build::{
-    CacheUsage, Config, Origin, cache_usage, clear_cache, default_cache_folder, host_cpu, host_supports,
+    CacheUsage, Config, Origin, Tier, cache_usage, clear_cache, default_cache_folder, host_cpu, host_supports,
 };
 pub use device::{DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Keep, Resident, SharedDevice};
 pub use error::{BuildError, CallError};

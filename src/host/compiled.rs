@@ -5,7 +5,7 @@ use std::{any, fmt};
 
 use kenaz_imp::Sizes;
 use kenaz_ir::{Program, Span, text};
-use kenaz_runtime::Origin;
+use kenaz_runtime::{Origin, Tier};
 
 use super::foreign::Implementations;
 use super::frame::{Args, Places, Results};
@@ -107,6 +107,11 @@ impl<S> Compiled<S> {
     /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
         self.program.origin()
+    }
+
+    /// What made the machine code. `None` on other targets than the CPU.
+    pub fn tier(&self) -> Option<Tier> {
+        self.program.tier()
     }
 
     /// The numbers that change how the function runs: the thresholds between its versions, and the

@@ -9,7 +9,7 @@ use kenaz_ir::{Program, Stage, Value, interpret};
 use kenaz_passes::Options;
 use kenaz_runtime::{
     Arg, Buffer, BuildError, Config, DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Executable,
-    Keep, MemoryStats, Origin, Returned, SharedDevice,
+    Keep, MemoryStats, Origin, Returned, SharedDevice, Tier,
 };
 
 use super::foreign::Implementations;
@@ -108,8 +108,13 @@ impl CompiledProgram {
                 return Err(Error::new(ErrorKind::Settings, message));
             }
             Backend::Cpu => {
-                let recipe = Arc::new(Recipe { source, options, foreign, config });
-                Engine::Native { executable: recipe.compile(0)?, in_place: OnceLock::new(), recipe }
+                let mut recipe = Recipe { source, options, foreign, config };
+                let executable = recipe.compile(0)?;
+                // A variant does not look again for what was missing.
+                if executable.tier() == Tier::Cranelift {
+                    recipe.config.tier = Some(Tier::Cranelift);
+                }
+                Engine::Native { executable, in_place: OnceLock::new(), recipe: recipe.into() }
             }
             Backend::Device(device) => {
                 let recipe = Arc::new(Recipe { source, options, foreign, config });
@@ -179,9 +184,11 @@ impl CompiledProgram {
         match &*self.0 {
             Engine::Interpreter { .. } => "interpreter".into(),
             Engine::Device { executable, .. } => executable.device().name(),
-            Engine::Native { recipe, .. } => {
-                let cpu = &recipe.config.cpu;
-                format!("{} CPU ({:?}, {} bits)", std::env::consts::ARCH, cpu.isa, cpu.vector_bits)
+            Engine::Native { executable, recipe, .. } => {
+                let (tier, arch) = (executable.tier(), std::env::consts::ARCH);
+                let cpu = tier.describe(recipe.config.cpu);
+                let through = if tier == Tier::C { String::new() } else { format!(", {tier}") };
+                format!("{arch} CPU ({:?}, {} bits{through})", cpu.isa, cpu.vector_bits)
             }
         }
     }
@@ -218,6 +225,14 @@ impl CompiledProgram {
         match &*self.0 {
             Engine::Interpreter { .. } | Engine::Device { .. } => None,
             Engine::Native { executable, .. } => Some(executable.origin()),
+        }
+    }
+
+    /// What made the machine code. `None` on other targets than the CPU.
+    pub fn tier(&self) -> Option<Tier> {
+        match &*self.0 {
+            Engine::Interpreter { .. } | Engine::Device { .. } => None,
+            Engine::Native { executable, .. } => Some(executable.tier()),
         }
     }
 
@@ -300,9 +315,11 @@ impl fmt::Debug for CompiledProgram {
         match &*self.0 {
             Engine::Interpreter { .. } => f.write_str("Interpreted"),
             Engine::Device { executable, .. } => executable.device().fmt(f),
-            Engine::Native { recipe, .. } => {
-                let config = &recipe.config;
-                f.debug_struct("Native").field("cpu", &config.cpu).field("threads", &config.threads).finish()
+            Engine::Native { executable, recipe, .. } => {
+                let (tier, config) = (executable.tier(), &recipe.config);
+                let mut native = f.debug_struct("Native");
+                native.field("tier", &tier).field("cpu", &tier.describe(config.cpu));
+                native.field("threads", &config.threads).finish()
             }
         }
     }

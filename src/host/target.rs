@@ -9,7 +9,7 @@ use kenaz_codegen_cpu::{CpuTarget, Isa};
 use kenaz_codegen_wgpu::GpuTarget;
 use kenaz_imp::sim::{Counters, Simulator};
 use kenaz_passes::Options;
-use kenaz_runtime::{Config, SharedDevice};
+use kenaz_runtime::{Config, SharedDevice, Tier};
 
 use super::{Error, ErrorKind, Tuning};
 
@@ -34,6 +34,7 @@ pub struct Target {
     pub(super) sizes: Vec<(String, i64)>,
     pub(super) tuning: Option<Tuning>,
     threads: Option<usize>,
+    tier: Option<Tier>,
     compiler: Option<PathBuf>,
     cache: CacheChoice,
     isa: Option<Isa>,
@@ -57,7 +58,8 @@ enum CacheChoice {
 }
 
 impl Target {
-    /// Native code, on all cores and vector lanes. It needs a C compiler.
+    /// Native code, on all cores and vector lanes. It uses a C compiler if there is one: see
+    /// [`tier`](Self::tier).
     pub fn cpu() -> Self {
         Self {
             backend: Backend::Cpu,
@@ -65,6 +67,7 @@ impl Target {
             sizes: Vec::new(),
             tuning: None,
             threads: None,
+            tier: None,
             compiler: None,
             cache: CacheChoice::Default,
             isa: None,
@@ -158,7 +161,21 @@ impl Target {
         Self { threads: Some(count), ..self }
     }
 
-    /// The name or the path of GCC or Clang. It overrides `KENAZ_CC`.
+    /// What makes the machine code. Unless it is set, that is the C compiler. It is Cranelift where no
+    /// compiler is named and none is found, where no folder can hold a library, and with `KENAZ_CC=none`.
+    ///
+    /// ```
+    /// use kenaz::{Tier, prelude::*};
+    ///
+    /// let total = compile_for(&Target::cpu().tier(Tier::Cranelift), |xs: Arr1<i32>| xs.sum())?;
+    /// assert_eq!((total.call(&[1, 2, 3])?, total.tier()), (6, Some(Tier::Cranelift)));
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    pub fn tier(self, tier: Tier) -> Self {
+        Self { tier: Some(tier), ..self }
+    }
+
+    /// The name or the path of GCC or Clang, or `none`. It overrides `KENAZ_CC`.
     pub fn c_compiler(self, program: impl Into<PathBuf>) -> Self {
         Self { compiler: Some(program.into()), ..self }
     }
@@ -197,7 +214,8 @@ impl Target {
         Self { isa: Some(isa), ..self }
     }
 
-    /// The width of a vector: 128, 256 or 512. One wider than the machine's works, slowly.
+    /// The width of a vector: 128, 256 or 512. One wider than the machine's works, slowly. Cranelift
+    /// always uses 128.
     pub fn vector_bits(self, bits: u32) -> Self {
         Self { vector_bits: Some(bits), ..self }
     }
@@ -232,8 +250,11 @@ impl Target {
             config.threads = count?;
         }
         let compiler = self.compiler.clone().or_else(|| variable("KENAZ_CC").map(PathBuf::from));
-        config.compiler =
-            compiler.map(|name| if name.components().count() > 1 { anchored(name) } else { name });
+        let wants_none = compiler.as_ref().is_some_and(|name| name.as_os_str() == "none");
+        config.tier = self.tier.or(wants_none.then_some(Tier::Cranelift));
+        config.compiler = compiler
+            .filter(|_| !wants_none)
+            .map(|name| if name.components().count() > 1 { anchored(name) } else { name });
         let cache = match &self.cache {
             CacheChoice::Default => variable("KENAZ_CACHE").map(PathBuf::from).or(config.cache),
             CacheChoice::Folder(folder) => Some(folder.clone()),

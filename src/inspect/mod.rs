@@ -10,7 +10,7 @@ mod sources;
 mod stages;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kenaz_codegen_cpu::CpuTarget;
 use kenaz_codegen_wgpu::wgsl::{ShaderError, WgslFunction};
@@ -20,7 +20,7 @@ use kenaz_ir::text::Listing;
 use kenaz_ir::{Atom, Program, Span, Stage, Verified};
 use kenaz_passes::Options;
 use kenaz_runtime::generate::{self, Step};
-use kenaz_runtime::{BuildError, DeviceError, Profile};
+use kenaz_runtime::{BuildError, DeviceError, Profile, Tier};
 
 use self::dataflow::Dataflow;
 pub use self::explain::Explanation;
@@ -31,7 +31,7 @@ use crate::host::{Backend, Implementations};
 use crate::{Error, ErrorKind, Target, Trace};
 
 /// Takes a closure or a function through each stage that [`compile_for`](crate::compile_for) would,
-/// up to the text of C or WGSL. It needs no C compiler and no device: the target may name an
+/// up to the text of C, CLIF or WGSL. It needs no C compiler and no device: the target may name an
 /// [`isa`](Target::isa) that this machine lacks, or be a [`described_gpu`](Target::described_gpu).
 ///
 /// ```
@@ -59,24 +59,37 @@ pub fn inspect_program(target: &Target, program: Program) -> Result<Inspection, 
 pub struct Inspection {
     subject: Arc<Subject>,
     stages: Stages,
+    /// The last stage of the CPU's other tier, once it is asked for.
+    other_tier: OnceLock<StageListing>,
+    donated: usize,
     remarks: Vec<Remark>,
     dataflow: Dataflow,
     sources: Sources,
 }
 
 impl Inspection {
-    /// The program as it was traced, after each pass, as ImpCode, and as C or WGSL.
+    /// The program as it was traced, after each pass, as ImpCode, and as C, CLIF or WGSL.
     pub fn stages(&self) -> &[StageListing] {
         &self.stages
     }
 
     /// The stage with this [name](StageListing::name). `checked` and `segmented` name the last at
-    /// that stage of the IR.
+    /// that stage of the IR. For the CPU, `c` and `clif` each name what their [tier](Target::tier) would
+    /// compile, whichever is in use.
     ///
     /// # Errors
     /// If this target has no such stage. The message lists those that it has.
     pub fn stage(&self, name: &str) -> Result<&StageListing, Error> {
-        self.stages.named(name)
+        let (cpu, tier) = match (&self.subject.machine, name) {
+            (Machine::Cpu(cpu, Tier::Cranelift), "c") => (cpu, Tier::C),
+            (Machine::Cpu(cpu, Tier::C), "clif") => (cpu, Tier::Cranelift),
+            _ => return self.stages.named(name),
+        };
+        let source = self.subject.source.verify()?;
+        Ok(self.other_tier.get_or_init(|| {
+            let (language, listing) = self.subject.for_cpu(source, self.donated, cpu, tier, &mut |_| ());
+            StageListing { name: name.into(), language, listing }
+        }))
     }
 
     /// What was fused, stored, copied, vectorised, tiled or left sequential, by source line.
@@ -137,7 +150,7 @@ struct Subject {
 
 enum Machine {
     Interpreter,
-    Cpu(CpuTarget),
+    Cpu(CpuTarget, Tier),
     Simulator(GpuTarget),
     Gpu(GpuTarget),
 }
@@ -146,7 +159,10 @@ impl Subject {
     fn new(target: &Target, source: Program, foreign: Implementations) -> Result<Arc<Self>, Error> {
         let machine = match &target.backend {
             Backend::Interpreter => Machine::Interpreter,
-            Backend::Cpu => Machine::Cpu(generate::checked(target.config()?.cpu)?),
+            Backend::Cpu => {
+                let config = target.config()?;
+                Machine::Cpu(generate::checked(config.cpu)?, config.expected_tier())
+            }
             Backend::Device(device) if device.simulator().is_some() => Machine::Simulator(device.target()),
             Backend::Device(device) => Machine::Gpu(device.target()),
             Backend::Described(gpu) => Machine::Gpu(*gpu),
@@ -172,7 +188,8 @@ impl Subject {
         if let Some((language, listing)) = code? {
             stages.finish_with(language, listing);
         }
-        Ok(Inspection { subject: Arc::clone(self), stages, remarks, dataflow, sources: Sources::default() })
+        let (subject, other_tier, sources) = (Arc::clone(self), OnceLock::new(), Sources::default());
+        Ok(Inspection { subject, stages, other_tier, donated, remarks, dataflow, sources })
     }
 
     /// The text that the target's own compiler would get, if it has one.
@@ -182,8 +199,7 @@ impl Subject {
         donated: usize,
         observe: &mut dyn FnMut(Step),
     ) -> Result<Option<(Language, Listing)>, Error> {
-        let mut options = self.options.clone();
-        options.donated = donated;
+        let options = self.options(donated);
         let (gpu, foreign) = match &self.machine {
             Machine::Interpreter => {
                 if options.optimise {
@@ -191,10 +207,7 @@ impl Subject {
                 }
                 return Ok(None);
             }
-            Machine::Cpu(cpu) => {
-                let (c, _) = generate::for_cpu(source, &options, &self.foreign.native, cpu, observe);
-                return Ok(Some((Language::C, c)));
-            }
+            Machine::Cpu(cpu, tier) => return Ok(Some(self.for_cpu(source, donated, cpu, *tier, observe))),
             Machine::Simulator(gpu) => (gpu, &[][..]),
             Machine::Gpu(gpu) => (gpu, &self.foreign.wgsl[..]),
         };
@@ -207,11 +220,36 @@ impl Subject {
         Ok(Some((Language::Wgsl, modules)))
     }
 
+    fn for_cpu(
+        &self,
+        source: Verified,
+        donated: usize,
+        cpu: &CpuTarget,
+        tier: Tier,
+        observe: &mut dyn FnMut(Step),
+    ) -> (Language, Listing) {
+        let (options, foreign) = (self.options(donated), &self.foreign.native);
+        if tier == Tier::Cranelift {
+            (Language::Clif, generate::for_cranelift(source, &options, foreign, cpu, observe).0.listing())
+        } else {
+            (Language::C, generate::for_cpu(source, &options, foreign, cpu, observe).0)
+        }
+    }
+
+    fn options(&self, donated: usize) -> Options {
+        let mut options = self.options.clone();
+        options.donated = donated;
+        options
+    }
+
     /// The target in a few words.
     fn description(&self) -> String {
         let machine = match &self.machine {
             Machine::Interpreter => "the interpreter".to_owned(),
-            Machine::Cpu(cpu) => format!("a CPU with {}-bit vectors ({:?})", cpu.vector_bits, cpu.isa),
+            Machine::Cpu(cpu, tier) => {
+                let cpu = tier.describe(*cpu);
+                format!("a CPU with {}-bit vectors ({:?}), on the {tier} tier", cpu.vector_bits, cpu.isa)
+            }
             Machine::Simulator(_) => "the simulator".to_owned(),
             Machine::Gpu(gpu) => {
                 format!("a GPU with {} threads and {} bytes a group", gpu.max_group_size, gpu.max_local_bytes)

@@ -13,8 +13,8 @@ use crate::{Error, ErrorKind};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StageListing {
-    /// `source`, the name of a pass, `imp`, `vectorised`, `c` or `wgsl`. A pass's second run is, for
-    /// example, `simplify.2`.
+    /// `source`, the name of a pass, `imp`, `vectorised`, `c`, `clif` or `wgsl`. A pass's second run
+    /// is, for example, `simplify.2`.
     pub name: String,
     /// What the text is in.
     pub language: Language,
@@ -32,6 +32,8 @@ pub enum Language {
     Imp,
     /// C for GCC or Clang.
     C,
+    /// Cranelift's IR.
+    Clif,
     /// A module of WGSL for each kernel.
     Wgsl,
 }
@@ -42,6 +44,7 @@ impl Language {
             Self::Ir(_) => "ir",
             Self::Imp => "imp",
             Self::C => "c",
+            Self::Clif => "clif",
             Self::Wgsl => "wgsl",
         }
     }

@@ -12,13 +12,13 @@ use std::sync::LazyLock;
 use kenaz::imp::sim::Simulator;
 use kenaz::ir::remark::{self, Remark};
 use kenaz::passes::fusion::Version;
-use kenaz::{Error, ErrorKind, Target};
+use kenaz::{Error, ErrorKind, Target, Tier};
 
 /// What a test returns.
 pub(crate) type Outcome = Result<(), Error>;
 
 const INTERPRETERS: &[&str] = &["interp", "interp-optimised"];
-const NATIVE: &[&str] = &["cpu", "cpu-unoptimised"];
+const NATIVE: &[&str] = &["cpu", "cpu-cranelift", "cpu-unoptimised"];
 const WIDTHS: &[&str] = &["cpu-128", "cpu-256", "cpu-512"];
 const SIMULATORS: &[&str] = &["sim", "sim-unoptimised"];
 const GPUS: &[&str] = &["gpu", "gpu-unoptimised", "gpu-webgpu"];
@@ -131,6 +131,7 @@ fn target(name: &str) -> Option<Target> {
         "optimised" => target.optimise(true),
         "unoptimised" => target.optimise(false).c_compiler(QUICK_C_COMPILER),
         "versions" => target.c_compiler(QUICK_C_COMPILER),
+        "cranelift" => target.tier(Tier::Cranelift),
         "webgpu" => webgpu()?,
         bits => target.vector_bits(bits.parse().expect("a width of vector")),
     })

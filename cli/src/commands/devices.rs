@@ -1,7 +1,7 @@
 //! `kenaz devices`.
 
 use clap::Args;
-use kenaz::Target;
+use kenaz::{Target, Tier};
 use serde_json::{Value, json};
 
 use crate::error::Result;
@@ -61,10 +61,18 @@ impl Device {
 
 fn cpu() -> Result<Device> {
     let config = Target::cpu().config()?;
-    let facts = config.find_compiler().map_err(|error| error.to_string()).map(|compiler| {
-        json!({ "vector_bits": config.cpu.vector_bits, "threads": config.threads, "compiler": compiler.to_string_lossy() })
+    let tier = config.expected_tier();
+    let cpu = tier.describe(config.cpu);
+    let mut facts =
+        json!({ "tier": tier.to_string(), "vector_bits": cpu.vector_bits, "threads": config.threads });
+    let compiler = (tier == Tier::C).then(|| config.find_compiler()).transpose();
+    let facts = compiler.map_err(|error| error.to_string()).map(|compiler| {
+        if let Some(compiler) = compiler {
+            facts["compiler"] = compiler.to_string_lossy().into();
+        }
+        facts
     });
-    Ok(Device { target: "cpu", name: format!("{} ({:?})", std::env::consts::ARCH, config.cpu.isa), facts })
+    Ok(Device { target: "cpu", name: format!("{} ({:?})", std::env::consts::ARCH, cpu.isa), facts })
 }
 
 fn gpus() -> Vec<Device> {

@@ -18,7 +18,7 @@ Examples:
   kenaz show sum.kir --stage wgsl --target gpu
   kenaz show sum.kir --isa neon --html sum.html")]
 pub(crate) struct Show {
-    /// A pass, or source, checked, segmented, imp, vectorised, c or wgsl [default: the last]
+    /// A pass, or source, checked, segmented, imp, vectorised, c, clif or wgsl [default: the last]
     #[arg(short, long)]
     stage: Option<String>,
     /// Print the names of the stages

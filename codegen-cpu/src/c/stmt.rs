@@ -5,6 +5,7 @@ use kenaz_ir::{Prim, ScalarOp};
 
 use super::expr::Operation;
 use super::unit::{Unit, commas, identifier};
+use crate::cold::is_cold;
 
 /// Some of GCC's passes take quadratic time in a run of code without a label.
 const LONGEST_RUN: usize = 200;
@@ -246,16 +247,4 @@ impl Unit {
 /// A pointer to a list, which is never null.
 fn array(element: &str, items: Vec<String>) -> String {
     format!("({element}[]){{{}}}", if items.is_empty() { "0".into() } else { commas(items) })
-}
-
-/// Whether a block fails, or does nothing but decide whether to.
-fn is_cold(block: Block) -> bool {
-    let Some((last, rest)) = block.split_last() else { return false };
-    match last.instr {
-        Instr::Fail(..) => true,
-        Instr::If { yes, no: [], .. } => {
-            rest.iter().all(|stmt| matches!(stmt.instr, Instr::Let(..))) && is_cold(yes)
-        }
-        _ => false,
-    }
 }

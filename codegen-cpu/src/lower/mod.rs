@@ -132,7 +132,10 @@ impl<'a> Backend<'a> for Cpu {
 impl Cpu {
     /// Whether so many bytes of output are too many to be of use in the cache.
     fn exceeds_cache<'a>(&self, b: &Builder<'a>, bytes: Expr<'a>) -> Expr<'a> {
-        b.bind(b.le(self.target.streaming_bytes.min(i64::MAX as u64) as i64, bytes))
+        match i64::try_from(self.target.streaming_bytes) {
+            Ok(least) => b.bind(b.le(least, bytes)),
+            Err(_) => Expr::Const(false.into()),
+        }
     }
 
     fn at<R>(&self, level: Level, fill: impl FnOnce() -> R) -> R {

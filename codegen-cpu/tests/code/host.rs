@@ -17,6 +17,11 @@ fn clang() {
     Setting { compiler: "clang", ..Setting::AVX2 }.check(cases);
 }
 
+#[test]
+fn cranelift() {
+    Setting { compiler: "cranelift", isa: Isa::Portable, vector_bits: 128, count: 4 }.check(cases);
+}
+
 fn cases(suite: &Suite) {
     let b = &suite.b;
     for &prim in Prim::ALL {

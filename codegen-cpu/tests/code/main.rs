@@ -1,4 +1,4 @@
-//! ImpCode that is built by hand or at random, vectorised, compiled as C and run.
+//! ImpCode that is built by hand or at random, vectorised, compiled as C or by Cranelift, and run.
 
 mod control;
 mod host;

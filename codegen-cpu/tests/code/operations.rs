@@ -38,6 +38,10 @@ fn cases(suite: &Suite) {
             {
                 case(suite, op, &each_once, Some(int(prim, by)));
             }
+            // Cranelift's emitter has its own ways to divide by a constant.
+            for &by in edges.iter().filter(|by| suite.compiler == "cranelift" && by.bits() != 0) {
+                case(suite, ScalarOp::Div, &each_once, Some(by));
+            }
         }
     }
     estimates(suite);

@@ -8,6 +8,8 @@ use crate::operations::edge_values;
 use crate::suite::{Suite, in_each_setting, int};
 
 in_each_setting! { cases:
+    cranelift_portable "cranelift" Portable 128 4,
+    cranelift_avx2 "cranelift" Avx2 128 16,
     gcc_portable "gcc" Portable 128 4,
     gcc_avx2 "gcc" Avx2 256 16,
     clang_avx2 "clang" Avx2 256 8,

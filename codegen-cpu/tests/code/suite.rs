@@ -2,15 +2,18 @@
 
 use std::cell::RefCell;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use kenaz_codegen_cpu::{CpuTarget, Isa, c_flags, emit_c, vectorise};
+use kenaz_codegen_cpu::cranelift::emit_clif;
+use kenaz_codegen_cpu::{CpuTarget, Isa, abi, c_flags, emit_c, vectorise};
 use kenaz_imp::{Builder, Bump, Expr, ForeignFunction, Function, Instr, Program, Slot, Type, Var};
 use kenaz_ir::{ArrayValue, Prim, Scalar};
 
 /// A compiler, a machine and a number of lanes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setting {
+    /// A C compiler, or `cranelift`.
     pub(crate) compiler: &'static str,
     pub(crate) isa: Isa,
     pub(crate) vector_bits: u32,
@@ -29,6 +32,12 @@ macro_rules! in_each_setting {
             clang_avx2_512 "clang" Avx2 512 16,
             gcc_avx512 "gcc" Avx512 512 64,
             clang_avx512 "clang" Avx512 512 16,
+            cranelift_scalar "cranelift" Portable 128 1,
+            cranelift_portable "cranelift" Portable 128 2,
+            cranelift_avx2 "cranelift" Avx2 128 16,
+            #[ignore = "slow"] cranelift_avx2_scalar "cranelift" Avx2 128 1,
+            #[ignore = "slow"] cranelift_avx2_short "cranelift" Avx2 128 4,
+            #[ignore = "slow"] cranelift_portable_wide "cranelift" Portable 128 32,
             #[ignore = "slow"] gcc_portable_wide "gcc" Portable 128 16,
             #[ignore = "slow"] gcc_avx2_128 "gcc" Avx2 128 4,
             #[ignore = "slow"] gcc_avx2_512 "gcc" Avx2 512 16,
@@ -54,6 +63,7 @@ enum Expectation {
 
 pub(crate) struct Suite<'a> {
     pub(crate) b: Builder<'a>,
+    pub(crate) compiler: &'static str,
     pub(crate) count: u16,
     pub(crate) callees: RefCell<Vec<Function<'a>>>,
     arrays: RefCell<Vec<(Var, ArrayValue)>>,
@@ -162,6 +172,7 @@ impl Setting {
     fn build<'a>(self, arena: &'a Bump, cases: impl FnOnce(&Suite)) -> (Program<'a>, Suite<'a>) {
         let mut suite = Suite {
             b: Builder::new(arena),
+            compiler: self.compiler,
             count: self.count,
             callees: RefCell::default(),
             arrays: RefCell::default(),
@@ -186,10 +197,30 @@ impl Setting {
         (vectorise(arena, &program, &self.target()), suite)
     }
 
+    /// What compiles the driver.
+    fn c_compiler(self) -> &'static str {
+        if self.compiler == "cranelift" { "cc" } else { self.compiler }
+    }
+
+    /// C that defines the entry point, perhaps from files that this writes.
+    fn source(self, program: &Program, directory: &Path) -> String {
+        if self.compiler != "cranelift" {
+            return emit_c(program, &self.target());
+        }
+        let image = emit_clif(program, &self.target()).compile(2).unwrap();
+        fs::write(directory.join("code"), &image.code).unwrap();
+        fs::write(directory.join("data"), &image.data).unwrap();
+        let relocate = |(at, symbol): &(_, _)| format!("relocate(code + {at}, {symbol:?}); ").to_lowercase();
+        let relocations: String = image.relocations.iter().map(relocate).collect();
+        let definitions = format!("#define ENTRY {}\n#define RELOCATIONS {relocations}\n", image.entry);
+        [abi::DECLARATIONS, &definitions, include_str!("loader.c")].concat()
+    }
+
     /// Compiles the cases, and runs them if this machine can. With `KENAZ_KEEP_C` set, the files stay.
     pub(crate) fn check(self, cases: impl FnOnce(&Suite)) {
         let is_x86_code = matches!(self.isa, Isa::Avx2 | Isa::Avx512);
-        if (is_x86_code && !cfg!(target_arch = "x86_64")) || Command::new(self.compiler).output().is_err() {
+        if (is_x86_code && !cfg!(target_arch = "x86_64")) || Command::new(self.c_compiler()).output().is_err()
+        {
             return eprintln!("skipped: nothing here compiles {self:?}");
         }
         let arena = Bump::new();
@@ -203,8 +234,9 @@ impl Setting {
             assert!(output.status.success() && errors.is_empty(), "{command:?}: {}\n{errors}", output.status);
             String::from_utf8(output.stdout).unwrap()
         };
-        fs::write(path("cases.c"), emit_c(&program, &self.target()) + include_str!("driver.c")).unwrap();
-        let mut compile = Command::new(self.compiler);
+        fs::write(path("cases.c"), self.source(&program, directory.path()) + include_str!("driver.c"))
+            .unwrap();
+        let mut compile = Command::new(self.c_compiler());
         compile.args(c_flags(&self.target())).arg("cases.c");
         if !runs_here(self.isa) {
             run(compile.arg("-fsyntax-only"));

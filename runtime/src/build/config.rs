@@ -1,5 +1,6 @@
 //! The machine that code is built for, and the tools that build it.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::thread;
@@ -17,6 +18,9 @@ pub struct Config {
     pub cpu: CpuTarget,
     /// The most threads that one call runs on, its caller's included.
     pub threads: usize,
+    /// What makes the machine code. With `None` it is the C compiler, unless none is named and none is
+    /// found, or no folder can hold its library. A compiler that fails is always an error.
+    pub tier: Option<Tier>,
     /// The name or the path of GCC or Clang. With `None` it is the first of `cc`, `gcc` and `clang`
     /// on the `PATH`.
     pub compiler: Option<PathBuf>,
@@ -24,12 +28,41 @@ pub struct Config {
     pub cache: Option<PathBuf>,
 }
 
+/// A way to make machine code for the CPU. Both run on all cores, and keep the same promises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tier {
+    /// GCC or Clang, which makes the fastest code. The cache keeps it between runs.
+    C,
+    /// Cranelift, which is built in and compiles sooner. Its vectors always have 128 bits.
+    Cranelift,
+}
+
+impl Tier {
+    /// As much of a machine as this tier uses.
+    pub fn describe(self, cpu: CpuTarget) -> CpuTarget {
+        match self {
+            Self::C => cpu,
+            Self::Cranelift => cpu.for_cranelift(),
+        }
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::C => "C",
+            Self::Cranelift => "Cranelift",
+        })
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         let threads = Self::MAX_THREADS.min(*CORES);
-        Self { cpu: host_cpu(), threads, compiler: None, cache: default_cache_folder() }
+        Self { cpu: host_cpu(), threads, tier: None, compiler: None, cache: default_cache_folder() }
     }
 }
 
@@ -40,6 +73,25 @@ impl Config {
     /// The path of the C compiler that would run.
     pub fn find_compiler(&self) -> Result<PathBuf, BuildError> {
         Ok(Compiler::find(self)?.path)
+    }
+
+    /// The tier that compiling would try first. It runs no program and writes no file, so it cannot foresee
+    /// that C will find no folder.
+    pub fn expected_tier(&self) -> Tier {
+        self.tier.unwrap_or_else(|| match Compiler::find(self) {
+            Err(error) if self.falls_back_after(&error) => Tier::Cranelift,
+            _ => Tier::C,
+        })
+    }
+
+    /// Whether Cranelift may stand in for C. It never hides a fault of the compiler or of its name.
+    pub(crate) fn falls_back_after(&self, error: &BuildError) -> bool {
+        self.tier.is_none()
+            && match error {
+                BuildError::NoCompiler { .. } => self.compiler.is_none(),
+                BuildError::Write(_) => true,
+                _ => false,
+            }
     }
 
     pub(crate) fn check(&self) -> Result<(), BuildError> {

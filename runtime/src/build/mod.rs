@@ -4,6 +4,7 @@
 mod cache;
 mod compiler;
 mod config;
+mod jit;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use libloading::os::unix;
 use self::cache::{Cache, Key};
 pub use self::cache::{CacheUsage, cache_usage, clear_cache, default_cache_folder};
 use self::compiler::Compiler;
-pub use self::config::{Config, host_cpu, host_supports};
+pub use self::config::{Config, Tier, host_cpu, host_supports};
+pub(crate) use self::jit::JitCode;
 use crate::BuildError;
 use crate::run::EntryFn;
 
@@ -28,6 +30,8 @@ pub enum Origin {
     Built,
     /// It was built in a temporary folder, because there is no cache or it cannot be used.
     Temporary,
+    /// [Cranelift](Tier::Cranelift) compiled it, which takes no file and keeps none.
+    InMemory,
 }
 
 /// Builds and loads some C.

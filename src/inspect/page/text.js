@@ -50,6 +50,10 @@ const LANGUAGES = {
     keywords: words('static const typedef struct if else for while break return inline _Alignas KZ_INLINE'),
     marked: words('launch allocate'),
   },
+  clif: {
+    keywords: words('function jump brif return cold'),
+    marked: words('call call_indirect'),
+  },
   wgsl: {
     keywords: words('fn let var const override struct alias enable if else for while loop break continue return switch case default'),
     marked: words('workgroupBarrier storageBarrier workgroup'),

@@ -49,9 +49,6 @@ fn the_number_of_threads_is_read_and_checked() {
 
 #[test]
 fn a_missing_compiler_is_an_error_that_says_what_to_do() {
-    let advice =
-        "found no C compiler (looked for `cc`, `gcc`, `clang`); install GCC or Clang, or set KENAZ_CC";
-    assert_reports(&[("PATH", &tempfile::tempdir().unwrap().path())], Err(advice));
     assert_reports(
         &[("KENAZ_CC", &"no-such-cc")],
         Err("Toolchain(found no C compiler (looked for `no-such-cc`)"),

@@ -54,7 +54,10 @@ fn a_producer_with_two_costly_readers_is_stored() {
 #[test]
 fn the_report_shows_each_line_with_its_remarks() {
     let report = explain(&avx2(), two_readers).to_string();
-    assert!(report.starts_with("2 kernels for a CPU with 256-bit vectors (Avx2).\n"), "{report}");
+    assert!(
+        report.starts_with("2 kernels for a CPU with 256-bit vectors (Avx2), on the C tier.\n"),
+        "{report}"
+    );
     let (first, second) = (line("let total"), line("y / total"));
     let entry = format!(
         "

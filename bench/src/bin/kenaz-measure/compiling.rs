@@ -1,6 +1,7 @@
 //! The time of compiling.
 
 use anyhow::Result;
+use kenaz::Tier;
 use kenaz::ir::{Op, Program};
 use kenaz::passes::{Options, optimise};
 use kenaz::prelude::*;
@@ -16,6 +17,16 @@ pub(crate) fn first_call() -> Result<()> {
     let target = Target::cpu().cache_folder(folder.path().join("cache"));
     let cached = median_ms(21, || Ok(compile_for(&target, black_scholes)?))?;
     println!("  black_scholes: {cold:.0} ms cold, {cached:.1} ms from the cache");
+    Ok(())
+}
+
+/// From a closure to loaded code, on the Cranelift tier.
+pub(crate) fn cranelift() -> Result<()> {
+    let compile = |target: &Target| Ok(compile_for(target, black_scholes)?);
+    let target = Target::cpu().tier(Tier::Cranelift);
+    let (first, later) = (median_ms(1, || compile(&target))?, median_ms(11, || compile(&target))?);
+    let alone = median_ms(11, || compile(&target.clone().threads(1)))?;
+    println!("  black_scholes: {first:.1} ms at first, then {later:.1} ms, and {alone:.1} ms on one thread");
     Ok(())
 }
 

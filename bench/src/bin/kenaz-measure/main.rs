@@ -17,6 +17,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("shapes", shapes::sweep),
     ("versions", shapes::versions),
     ("first-call", compiling::first_call),
+    ("cranelift", compiling::cranelift),
     ("map-chain", compiling::map_chain),
     ("softmax-chain", compiling::softmax_chain),
     ("sharing", compiling::sharing),

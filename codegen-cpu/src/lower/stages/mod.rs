@@ -35,7 +35,8 @@ impl Cpu {
         }
         if let Op::For { count, init, step } = &stmts[0].op {
             step.stmts.iter().find(|stmt| {
-                stage_map(stmt).is_some_and(SegOp::is_local) && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
+                stage_map(stmt).is_some_and(SegOp::is_local)
+                    && stmt.results.iter().any(|&r| step.results.contains(&r.into()))
             })?;
             let pipeline = Pipeline::of_step(vars, step).ok()?;
             explain(cx, &pipeline);
