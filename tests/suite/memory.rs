@@ -101,3 +101,28 @@ fn an_empty_filter_needs_no_room_for_a_row() {
         Ok(())
     });
 }
+
+#[test]
+fn a_loop_that_updates_its_state_copies_it_only_if_it_runs() -> Outcome {
+    let f = compile_for(&cpu(), |xs: Arr1<i64>, steps: Val<i64>| {
+        for_loop(steps, xs, |i, xs| xs.update(i, xs.at(i) + 1)).sum()
+    })?;
+    let xs = vec![0; 1 << 18];
+    for (steps, copies) in [(-1, 0), (0, 0), (5, 1)] {
+        assert_eq!(f.call(&xs, steps)?, steps.max(0));
+        assert_eq!(stats().peak_bytes / size_of_val(xs.as_slice()), copies, "{:?}", stats());
+    }
+    Ok(())
+}
+
+#[test]
+fn arrays_that_a_loop_updates_may_trade_places() {
+    on_native_targets(|target| {
+        let f = compile_for(target, |xs: Arr1<i64>| {
+            for_loop(3, [xs, xs, xs], |i, [a, b, c]| [b.update(i, 1), a.update(i, 2), c.update(i, 3)])
+        })?;
+        let [a, b, c] = f.call(&[0; 4])?;
+        assert_eq!([&*a, &*b, &*c], [[1, 2, 1, 0], [2, 1, 2, 0], [3, 3, 3, 0]]);
+        Ok(())
+    });
+}

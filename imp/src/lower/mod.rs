@@ -6,6 +6,7 @@ mod destination;
 mod fold;
 mod offsets;
 mod operand;
+mod overwritten;
 mod remarks;
 mod segmented;
 mod stencil;
@@ -262,7 +263,8 @@ impl<'a> Lowering<'a, '_> {
                 b.cmp_size_le(size, self.operand(*value).scalar()).into()
             }
             Op::Seg(op) => return self.backend.segmented(self, op, results),
-            Op::If { .. } | Op::For { .. } | Op::While { .. } => {
+            Op::For { count, init, step } => return self.overwriting_loop(op, *count, init, step),
+            Op::If { .. } | Op::While { .. } => {
                 return self.control(op, &vec![None; results.len()], &|body| self.statements(&body.stmts));
             }
             Op::Call { function, args } => return self.call(*function, args, results),

@@ -8,7 +8,7 @@
 //! fail. Which spare serves where is planned while lowering. The code still tests each one, so a
 //! branch that upsets the plan costs only time.
 
-use kenaz_ir::{Prim, VarId};
+use kenaz_ir::{Prim, Scalar, VarId};
 
 use super::destination::Destination;
 use super::operand::{LENT, OWNED, WRITABLE};
@@ -135,7 +135,12 @@ impl<'a> Lowering<'a, '_> {
 
     /// Takes over `array`, or if it is a view copies it to where `result` is going.
     pub fn own(&self, result: VarId, array: Array<'a>) -> Array<'a> {
-        self.unless(self.b.not(self.b.eq(array.tenure, LENT)), array, || {
+        self.own_if(Scalar::from(true).into(), result, array)
+    }
+
+    /// [`own`](Self::own) if `test` holds, and otherwise `array` as it is.
+    pub(super) fn own_if(&self, test: Expr<'a>, result: VarId, array: Array<'a>) -> Array<'a> {
+        self.unless(self.b.not(self.b.and(test, self.b.eq(array.tenure, LENT))), array, || {
             // Most iterations do not copy, so the plan goes on as if no spare had been taken.
             let planned = self.loops.borrow().clone();
             let copy = self.copy_for(result, array);
