@@ -70,6 +70,22 @@ fn histograms_merge_their_tables() -> Outcome {
 }
 
 #[test]
+fn scatters_to_places_from_data_cover_every_share() -> Outcome {
+    let f = compile_for(&target(), |at: Arr1<i64>, xs: Arr1<i32>| {
+        let blank = replicate(at.len(), 0);
+        [blank.scatter(at, xs), blank.scatter(at.map(|i| (i * 3 + i * 5) / 8), xs * xs + xs)]
+    })?;
+    let (at, xs) = (Vec::from_iter((0..LEN as i64).map(|i| i * 7919 % LEN as i64 - 2)), noise(LEN));
+    let (mut plain, mut staged) = (vec![0; LEN], vec![0; LEN]);
+    for (&i, &x) in at.iter().zip(&xs).filter(|&(&i, _)| i >= 0) {
+        (plain[i as usize], staged[i as usize]) = (x, x * x + x);
+    }
+    let found = f.call(&at, &xs)?;
+    assert!(found[0] == plain && found[1] == staged);
+    Ok(())
+}
+
+#[test]
 fn a_segment_may_span_many_chunks() -> Outcome {
     let f = compile_for(&target(), |xs: Arr1<i32>, offsets: Arr1<u32>| {
         let last_odd = xs.reduce_segments(offsets, 0, |a, b| select((b & 1).eq(1), b, a));

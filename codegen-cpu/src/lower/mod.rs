@@ -10,6 +10,7 @@
 //! the target. Together they fix how a fold groups its elements, so its bits are the same on any
 //! number of threads.
 
+mod bins;
 mod border;
 mod columns;
 mod fetch;
@@ -26,6 +27,7 @@ mod own_reads;
 mod plan;
 mod row_lanes;
 mod scan;
+mod scatter;
 mod schedule;
 mod segments;
 mod short_rows;

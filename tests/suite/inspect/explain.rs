@@ -220,3 +220,14 @@ fn each_version_says_when_it_runs() {
         assert!(vectorised.iter().all(|remark| !remark.conditions.is_empty()), "{report}");
     }
 }
+
+#[test]
+fn a_scatter_leaves_its_lanes_only_for_places_that_all_come_from_data() {
+    let is_scalar = |places: fn(Arr1<i64>) -> Arr1<i64>| {
+        let explanation = explain(&avx2(), |xs: Arr1<i64>| xs.scatter(places(xs), -xs));
+        all(&explanation, Scalar).iter().any(|remark| remark.cause_name() == Some("scattered"))
+    };
+    assert!(is_scalar(|xs| xs));
+    assert!(!is_scalar(|xs| iota(xs.len()) + xs.at(0)));
+    assert!(!is_scalar(|xs| xs.map(|x| select(x.lt(9), x, NOWHERE))));
+}
