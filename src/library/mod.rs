@@ -9,6 +9,7 @@ mod convolution;
 mod norms;
 mod products;
 mod random;
+mod sort;
 mod statistics;
 mod triangular;
 
@@ -16,3 +17,4 @@ pub use arithmetic::Arithmetic;
 pub use complex::{Complex, ComplexVal};
 pub use convolution::ConvolveMode;
 pub use random::{Draws, Random};
+pub use sort::SortKey;

@@ -82,6 +82,12 @@ pub(crate) fn on_every_target(test: impl Fn(&Target) -> Outcome) {
     run_on(&[INTERPRETERS, NATIVE, SIMULATORS, GPUS, VERSIONS], test);
 }
 
+/// Runs `test` on the targets with these names, for a program that is too large to compile for all.
+#[track_caller]
+pub(crate) fn on_targets(names: &[&str], test: impl Fn(&Target) -> Outcome) {
+    run_on(&[names], test);
+}
+
 /// Runs `test` only with each version of its nests forced in turn.
 #[track_caller]
 pub(crate) fn on_every_version(test: impl Fn(&Target) -> Outcome) {

@@ -1,5 +1,24 @@
 """Routines of the standard library, beside the best-known Rust crates."""
 
-from ..workload import Workload
+import numpy as np
 
-WORKLOADS: tuple[Workload, ...] = ()
+from ..workload import Arrays, Output, Workload
+
+
+def sort_inputs(rng: np.random.Generator, n: int) -> Arrays:
+    return {"keys": rng.integers(0, 2**32, n, np.uint32)}
+
+
+def sort(keys: np.ndarray) -> Arrays:
+    return {"sorted": np.sort(keys)}
+
+
+WORKLOADS = (
+    Workload(
+        "sort",
+        {"full": (2**24,), "small": (100_003,)},
+        sort_inputs,
+        sort,
+        {"sorted": Output(np.uint32)},
+    ),
+)

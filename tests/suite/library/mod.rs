@@ -1,1 +1,3 @@
 //! The standard library, against independent answers.
+
+mod sort;
