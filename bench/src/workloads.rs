@@ -1,6 +1,7 @@
 //! Which inputs each program takes, and which outputs it gives.
 
 use anyhow::Result;
+use kenaz::Arr1;
 use kenaz_bench::programs::{dense, pointwise, rows, stencils, streams};
 use ndarray::{Array1, Array2};
 
@@ -25,6 +26,7 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "mss" => mss,
         "histogram" => histogram,
         "spmv" => spmv,
+        "sort" => sort,
         _ => return None,
     })
 }
@@ -127,4 +129,9 @@ fn spmv(job: &Job) -> Result<()> {
     let [row_start, columns]: [Array1<i32>; 2] = [job.array("row_start")?, job.array("columns")?];
     let [values, x]: [Array1<f32>; 2] = [job.array("values")?, job.array("x")?];
     job.save("y", &job.time(streams::spmv, |f| f.call(&row_start, &columns, &values, &x))?)
+}
+
+fn sort(job: &Job) -> Result<()> {
+    let keys: Array1<u32> = job.array("keys")?;
+    job.save("sorted", &job.time(|keys: Arr1<u32>| keys.sort(), |f| f.call(&keys))?)
 }
