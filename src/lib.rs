@@ -22,6 +22,7 @@
 //! | Use your own structs and Rust functions in it | [`derive@Value`], [`foreign`] |
 //! | Compile it | [`compile`], [`compile_for`], [`Target`] |
 //! | Call it | [`Compiled`], with [`Input`], [`Output`] and [`Dest`] for the data that crosses |
+//! | Stop a call, or bound its memory | [`CancelToken`], [`Compiled::cancelled_by`], [`Target::memory_budget`] |
 //! | Keep data on a GPU | [`Target::gpu`], [`DeviceArray`] |
 //! | See what it became, and why | [`inspect()`], [`Inspection`] |
 //! | Time its kernels, and tune it | [`profile`], [`Tuner`], [`Tuning`] |
@@ -41,7 +42,7 @@ pub use kenaz_codegen_cpu::{self as codegen_cpu, Isa};
 pub use kenaz_codegen_wgpu::{self as codegen_wgpu, GpuTarget};
 pub use kenaz_derive::Value;
 pub use kenaz_imp::{self as imp, SizeClass, SizeSetting, Sizes};
-pub use kenaz_ir as ir;
+pub use kenaz_ir::{self as ir, CancelToken};
 pub use kenaz_passes as passes;
 pub use kenaz_runtime::{self as runtime, MemoryStats, Origin, Profile, Tier, profile, release_memory};
 #[cfg(feature = "gpu")]

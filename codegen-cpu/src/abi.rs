@@ -39,7 +39,13 @@ typedef struct {
   /* Whether `sizes[size] <= value`. */
   int (*reaches)(kz_context *, unsigned size, long long value, unsigned id);
 } kz_runtime;
-struct kz_context { const kz_runtime *runtime; long long workers, worker; const long long *sizes; };
+struct kz_context {
+  const kz_runtime *runtime;
+  long long workers, worker;
+  const long long *sizes;
+  /* Another thread may set it. A poll that finds it set returns the status 1. */
+  const volatile unsigned char *halt;
+};
 ";
 
 /// The offset in bytes of each address in a kernel's `uses`, which is a struct with a field for each

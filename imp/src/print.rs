@@ -115,6 +115,7 @@ impl<'p> Printer<'p> {
             }
             Instr::Prefetch(memory, index) => format!("prefetch {memory}[{index}]"),
             Instr::StoreFence => "store_fence".into(),
+            Instr::Poll => "poll".into(),
             Instr::Copy { to, from, count } => format!("copy {count} from {from} to {to}"),
             Instr::If { test, .. } => format!("if {test} {{"),
             Instr::For { index, start, end, step: 1, .. } => format!("for {index} in {start}..{end} {{"),

@@ -65,6 +65,8 @@ pub enum Instr<'a> {
     Prefetch(Var, Expr<'a>),
     /// Orders this thread's streaming stores before all of its later stores.
     StoreFence,
+    /// CPU only, and outside [`Lanes`](Self::Lanes): stops the program if its call has been cancelled.
+    Poll,
     /// Copies elements between two addresses. The ranges are equal or do not overlap.
     Copy {
         /// The address written.

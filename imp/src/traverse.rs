@@ -34,7 +34,7 @@ impl<'a> Instr<'a> {
                 all(&[Expr(memory.into()), Expr(index), Expr(value), Expr(keep)])
             }
             Self::Prefetch(memory, index) => all(&[Expr(memory.into()), Expr(index)]),
-            Self::StoreFence => {}
+            Self::StoreFence | Self::Poll => {}
             Self::Copy { to, from, count } => all(&[Expr(to), Expr(from), Expr(count)]),
             Self::If { test, yes, no } => all(&[Expr(test), Block(yes), Block(no)]),
             Self::For { index, start, end, step: _, body } => {
@@ -210,7 +210,7 @@ pub trait Rewrite<'a> {
                 Compress { memory: self.var(memory), index, value, keep }
             }
             Prefetch(memory, index) => Prefetch(self.var(memory), self.expr(index)),
-            StoreFence | Scratch(..) => instr,
+            StoreFence | Poll | Scratch(..) => instr,
             Copy { to, from, count } => {
                 Copy { to: self.expr(to), from: self.expr(from), count: self.expr(count) }
             }

@@ -54,6 +54,7 @@ faults! {
     EmptyFold "empty_fold" "there is no element to fold, and no neutral element",
     DivisionByZero "division_by_zero" "division of {} by zero",
     OutOfMemory "out_of_memory" "out of memory for an array of {} elements",
+    OverBudget "over_budget" "an array of {} elements needs {} bytes beside the {} in use, and the memory budget is {}",
 }
 
 /// A failure of a running program.

@@ -4,6 +4,7 @@
 //! parameters, statements and results. Operations nest further bodies. Values are scalars and
 //! regular arrays of one scalar type; tuples exist only as several results of one statement.
 
+mod allowance;
 mod builder;
 mod dependence;
 mod failure;
@@ -26,6 +27,7 @@ mod typing;
 mod value;
 mod verify;
 
+pub use allowance::{Allowance, CancelToken};
 pub use builder::Builder;
 pub use failure::{Failure, Fault, fill_template};
 pub use footprint::{Access, Coordinate, Footprint, Offset, Path, Step};

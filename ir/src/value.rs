@@ -61,6 +61,11 @@ impl ArrayValue {
         &self.bytes
     }
 
+    /// An array whose elements are known to be valid, and to fill the shape.
+    pub(crate) fn sharing(prim: Prim, shape: Vec<usize>, bytes: Arc<Vec<u8>>) -> Self {
+        Self { prim, shape, bytes }
+    }
+
     pub(crate) fn shared_bytes(&self) -> Arc<Vec<u8>> {
         self.bytes.clone()
     }

@@ -76,4 +76,7 @@ pub enum CallError {
     /// A foreign function returned values of other types than it was declared with.
     #[error("the foreign function `{0}` returned values that do not fit its type")]
     ForeignResults(String),
+    /// The call's token was cancelled.
+    #[error("the call was cancelled")]
+    Cancelled,
 }

@@ -8,6 +8,7 @@ use kenaz_ir::{Op, Program, Stage, Verified};
 use kenaz_passes::Options;
 
 use crate::build::{self, JitCode, Library};
+use crate::memory::Tenant;
 use crate::run::{EntryFn, Probes, Workers, word_count};
 use crate::{BuildError, Config, Foreign, Origin, Tier, generate};
 
@@ -24,6 +25,7 @@ pub struct Executable {
     defines_every_element: bool,
     /// The values of `interface.sizes`, as generated code reads them.
     size_values: Box<[i64]>,
+    tenant: Tenant,
 }
 
 #[derive(Clone, Debug)]
@@ -176,7 +178,7 @@ impl Executable {
         let workers = Workers::shared(config.threads);
         let word_counts = (word_count(&interface.params), word_count(&interface.results));
         let size_values = values(&interface.sizes);
-        Ok(Self { code, interface, foreign, workers, word_counts, defines_every_element: false, size_values })
+        Ok(Self { code, interface, foreign, workers, word_counts, defines_every_element: false, size_values, tenant: Tenant::default() })
     }
 
     /// The named sizes, and the values that calls use.
@@ -227,6 +229,10 @@ impl Executable {
 
     pub(crate) fn size_values(&self) -> &[i64] {
         &self.size_values
+    }
+
+    pub(crate) fn tenant(&self) -> &Tenant {
+        &self.tenant
     }
 
     pub(crate) fn word_counts(&self) -> (usize, usize) {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::{any, fmt};
 
 use kenaz_imp::Sizes;
-use kenaz_ir::{Program, Span, text};
+use kenaz_ir::{CancelToken, Program, Span, text};
 use kenaz_runtime::{Origin, Tier};
 
 use super::foreign::Implementations;
@@ -132,6 +132,28 @@ impl<S> Compiled<S> {
     /// The same code, with other values for some of its [`sizes`](Self::sizes).
     pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
         Ok(Self { program: self.program.with_sizes(changes)?, signature: PhantomData })
+    }
+
+    /// A clone whose calls end with [`ErrorKind::Cancelled`] once `token` is cancelled, whether they start
+    /// before that or after. No other clone is affected, and a token that this one had does not carry over.
+    ///
+    /// A foreign function, and a kernel on a GPU, runs to its end first.
+    ///
+    /// ```
+    /// use kenaz::{CancelToken, ErrorKind, prelude::*};
+    ///
+    /// let halve = compile(|x: Val<f32>| while_loop(x, |x| x.gt(1.0), |x| x / 2.0))?;
+    /// let token = CancelToken::new();
+    /// let stoppable = halve.cancelled_by(&token);
+    /// let endless = std::thread::spawn(move || stoppable.call(f32::INFINITY));
+    /// token.cancel();
+    /// assert_eq!(endless.join().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    /// assert_eq!(halve.call(3.0)?, 0.75);
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    #[must_use]
+    pub fn cancelled_by(&self, token: &CancelToken) -> Self {
+        Self { program: self.program.cancelled_by(token), signature: PhantomData }
     }
 
     /// The same function, with types that are checked when it is called.

@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Device,
     /// The program needs a feature that the device lacks, or exceeds one of its limits.
     Unsupported,
+    /// The call was stopped by its [`CancelToken`](crate::CancelToken).
+    Cancelled,
 }
 
 impl Error {
@@ -137,6 +139,7 @@ impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::Failure(failure) => failure.into(),
+            CallError::Cancelled => Self::new(ErrorKind::Cancelled, error),
             _ => Self::new(ErrorKind::Mismatch, error),
         }
     }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use kenaz_ir::Value;
+use kenaz_ir::{Failure, Value};
 use kenaz_runtime::{Arg, Buffer, DeviceArg, Keep, Place, Resident, Returned, Shape, View};
 use smallvec::SmallVec;
 
@@ -34,8 +34,8 @@ impl<'a> Args<'a> {
     /// Copies of all of them, in order.
     pub(super) fn to_values(&self) -> Result<Vec<Value>, Error> {
         let value = |arg| match arg {
-            DeviceArg::Host(arg) => Ok(arg.to_value()),
-            DeviceArg::Resident(array) => Ok(Value::Array(array.download()?.view().to_value())),
+            DeviceArg::Host(arg) => Ok(arg.to_value()?),
+            DeviceArg::Resident(array) => Ok(Value::Array(array.download()?.view().to_value()?)),
         };
         self.for_device().into_iter().map(value).collect()
     }
@@ -105,6 +105,11 @@ impl Results {
     fn next(&mut self) -> Returned {
         self.taken += 1;
         self.leaves[self.taken - 1].take().expect("each result is taken once")
+    }
+
+    /// Copies of all of them, where none was placed or kept.
+    pub(super) fn into_values(self) -> Result<Vec<Value>, Failure> {
+        self.leaves.into_iter().flatten().map(|leaf| leaf.to_value()).collect()
     }
 
     pub(super) fn push_resident(&mut self, result: Resident) {

@@ -6,7 +6,7 @@
 
 use std::array;
 
-use kenaz_ir::{self as ir, Failure, Fault, Span};
+use kenaz_ir::{self as ir, Failure, Span};
 use kenaz_runtime::{Buffer, Elements, Place, View, ViewMut};
 
 use super::frame::element_count;
@@ -162,8 +162,7 @@ pub(super) fn join<E: Plain>(columns: &[View]) -> impl ExactSizeIterator<Item = 
 pub(super) fn refill<H>(vec: &mut Vec<H>, elements: impl ExactSizeIterator<Item = H>) -> Result<(), Failure> {
     vec.clear();
     if vec.try_reserve_exact(elements.len()).is_err() {
-        let values = vec![(elements.len() as i64).into()];
-        return Err(Failure { fault: Fault::OutOfMemory, values, span: Span::UNKNOWN });
+        return Err(Failure::out_of_memory(elements.len() as i64, Span::UNKNOWN));
     }
     vec.extend(elements);
     Ok(())

@@ -5,10 +5,10 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use kenaz_imp::Sizes;
-use kenaz_ir::{Program, Stage, Value, interpret};
+use kenaz_ir::{Allowance, CancelToken, Program, Stage, Value, interpret};
 use kenaz_passes::Options;
 use kenaz_runtime::{
-    Arg, Buffer, BuildError, Config, DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Executable,
+    Arg, Buffer, BuildError, Config, DeviceError, DeviceExecutable, DeviceReturned, Executable,
     Keep, MemoryStats, Origin, Returned, SharedDevice, Tier,
 };
 
@@ -44,7 +44,10 @@ thread_local! {
 
 /// A compiled program whose types are checked when it is called. Clones share the code.
 #[derive(Clone)]
-pub struct CompiledProgram(Arc<Engine>);
+pub struct CompiledProgram {
+    engine: Arc<Engine>,
+    allowance: Allowance,
+}
 
 #[expect(clippy::large_enum_variant, reason = "it is built once, behind an `Arc`")]
 enum Engine {
@@ -91,6 +94,8 @@ impl CompiledProgram {
     pub(super) fn new(target: &Target, source: Program, foreign: Implementations) -> Result<Self, Error> {
         let config = target.config()?;
         let options = target.options();
+        let mut allowance = Allowance::default();
+        allowance.memory_budget = target.budget()?;
         let engine = match &target.backend {
             Backend::Interpreter => {
                 if source.verify()?.stage != Stage::Source {
@@ -125,7 +130,7 @@ impl CompiledProgram {
                 }
             }
         };
-        let mut compiled = Self(Arc::new(engine));
+        let mut compiled = Self { engine: Arc::new(engine), allowance };
         if let Some(tuning) = &target.tuning {
             compiled = compiled.with_tuning(tuning)?;
         }
@@ -135,7 +140,7 @@ impl CompiledProgram {
 
     /// As [`Compiled::sizes`](crate::Compiled::sizes).
     pub fn sizes(&self) -> &Sizes {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { sizes, .. } => sizes,
             Engine::Native { executable, .. } => executable.sizes(),
             Engine::Device { executable, .. } => executable.sizes(),
@@ -144,7 +149,7 @@ impl CompiledProgram {
 
     /// The same code, with other values for some of its [`sizes`](Self::sizes).
     pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
-        Ok(Self(Arc::new(match &*self.0 {
+        let engine = match &*self.engine {
             Engine::Interpreter { program, sizes, source } => {
                 let sizes = sizes.with(changes)?;
                 Engine::Interpreter {
@@ -161,19 +166,28 @@ impl CompiledProgram {
                 let executable = executable.with_sizes(changes)?;
                 Engine::Device { executable, in_place: OnceLock::new(), recipe: Arc::clone(recipe) }
             }
-        })))
+        };
+        Ok(Self { engine: Arc::new(engine), allowance: self.allowance.clone() })
+    }
+
+    /// As [`Compiled::cancelled_by`](crate::Compiled::cancelled_by).
+    #[must_use]
+    pub fn cancelled_by(&self, token: &CancelToken) -> Self {
+        let mut clone = self.clone();
+        clone.allowance.token = Some(token.clone());
+        clone
     }
 
     /// The source-stage program that it was compiled from.
     pub fn source(&self) -> &Program {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { source, .. } => source,
             Engine::Native { recipe, .. } | Engine::Device { recipe, .. } => &recipe.source,
         }
     }
 
     pub(super) fn device(&self) -> Option<&SharedDevice> {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Device { executable, .. } => Some(executable.device()),
             Engine::Interpreter { .. } | Engine::Native { .. } => None,
         }
@@ -181,7 +195,7 @@ impl CompiledProgram {
 
     /// What a tuning is for. The number of threads is left out, since no version depends on it.
     pub(super) fn device_name(&self) -> String {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { .. } => "interpreter".into(),
             Engine::Device { executable, .. } => executable.device().name(),
             Engine::Native { executable, recipe, .. } => {
@@ -202,27 +216,18 @@ impl CompiledProgram {
     /// Runs the program, with one value for each parameter.
     pub fn call(&self, args: &[Value]) -> Result<Vec<Value>, Error> {
         LAST_CALL_MEMORY.set(None);
-        match &*self.0 {
-            Engine::Interpreter { program, .. } => interpret(program, args),
-            Engine::Native { executable, .. } => {
-                record_memory(executable.call_with_values(args).map_err(Error::from))
-            }
-            Engine::Device { executable, .. } => {
-                let args = args.iter().map(Arg::from_value).collect::<Result<Vec<_>, _>>()?;
-                let results = executable.call(&args.iter().map(DeviceArg::Host).collect::<Vec<_>>(), &[])?;
-                let value = |result| match result {
-                    DeviceReturned::Host(Returned::Scalar(scalar)) => Value::Scalar(scalar),
-                    DeviceReturned::Host(Returned::Array(array)) => Value::Array(array.view().to_value()),
-                    other => panic!("a result that had no place came back as {other:?}"),
-                };
-                Ok(results.into_iter().map(value).collect())
-            }
+        if let Engine::Interpreter { program, .. } = &*self.engine {
+            return interpret(program, args, &self.allowance);
         }
+        let host = args.iter().map(Arg::from_value).collect::<Result<_, _>>()?;
+        let mut results = Results::default();
+        self.run(0, &mut Args { host, resident: Vec::new() }, &mut Places::default(), &mut results)?;
+        Ok(results.into_values()?)
     }
 
     /// Whether the native code was built or found in the cache. `None` on other targets than the CPU.
     pub fn origin(&self) -> Option<Origin> {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { .. } | Engine::Device { .. } => None,
             Engine::Native { executable, .. } => Some(executable.origin()),
         }
@@ -230,7 +235,7 @@ impl CompiledProgram {
 
     /// What made the machine code. `None` on other targets than the CPU.
     pub fn tier(&self) -> Option<Tier> {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { .. } | Engine::Device { .. } => None,
             Engine::Native { executable, .. } => Some(executable.tier()),
         }
@@ -247,7 +252,7 @@ impl CompiledProgram {
     ) -> Result<(), Error> {
         let donates_an_array = args.resident.first().is_some_and(|&(position, _)| position < donated)
             || args.host.iter().take(donated).any(|arg| !matches!(arg, Arg::Scalar(_)));
-        match &*self.0 {
+        match &*self.engine {
             Engine::Device { executable, in_place, recipe } => {
                 LAST_CALL_MEMORY.set(None);
                 let compile = || {
@@ -259,7 +264,7 @@ impl CompiledProgram {
                 let state = args.resident.iter().filter(|&&(position, _)| position < donated);
                 let state = state.map(|&(result, replaces)| Keep { result, replaces });
                 let kept: Vec<_> = state.chain(places.kept.iter().copied()).collect();
-                for result in executable.call(&args.for_device(), &kept)? {
+                for result in executable.call_within(&self.allowance, &args.for_device(), &kept)? {
                     match result {
                         DeviceReturned::Host(result) => results.push(result),
                         DeviceReturned::Resident(result) => results.push_resident(result),
@@ -274,12 +279,14 @@ impl CompiledProgram {
                     Ok(variant.with_sizes(&self.sizes_for(variant.sizes()))?)
                 };
                 let executable = if donates_an_array { variant(in_place, compile)? } else { executable };
+                let receive = &mut |result| results.push(result);
                 let outcome =
-                    executable.call(&mut args.host, &mut places.host, &mut |result| results.push(result));
-                record_memory(outcome.map(|stats| ((), stats)).map_err(Error::from))
+                    executable.call_within(&self.allowance, &mut args.host, &mut places.host, receive);
+                LAST_CALL_MEMORY.set(outcome.as_ref().ok().copied());
+                outcome.map(drop).map_err(Error::from)
             }
             Engine::Interpreter { .. } => {
-                for result in self.call(&args.host.iter().map(Arg::to_value).collect::<Vec<_>>())? {
+                for result in self.call(&args.to_values()?)? {
                     results.push(match result {
                         Value::Scalar(scalar) => Returned::Scalar(scalar),
                         Value::Array(array) => Returned::Array(Buffer::from_value(&array)?),
@@ -296,14 +303,12 @@ fn variant<E>(known: &OnceLock<E>, compile: impl FnOnce() -> Result<E, Error>) -
     known.get().map_or_else(|| compile().map(|compiled| known.get_or_init(|| compiled)), Ok)
 }
 
-fn record_memory<T>(outcome: Result<(T, MemoryStats), Error>) -> Result<T, Error> {
-    LAST_CALL_MEMORY.set(outcome.as_ref().ok().map(|&(_, stats)| stats));
-    outcome.map(|(results, _)| results)
-}
-
-fn interpret(program: &Program, args: &[Value]) -> Result<Vec<Value>, Error> {
+fn interpret(program: &Program, args: &[Value], allowance: &Allowance) -> Result<Vec<Value>, Error> {
     let program = program.verify().expect("the passes make a program that verifies");
-    interpret::run(program, args).map_err(|error| match error {
+    let mut options = interpret::Options::default();
+    options.allowance = allowance.clone();
+    interpret::run_with(program, args, options).map_err(|error| match error {
+        interpret::Error::Cancelled => Error::new(ErrorKind::Cancelled, error),
         interpret::Error::Failed(failure) => failure.into(),
         interpret::Error::Arguments(message) => Error::new(ErrorKind::Mismatch, message),
         bug => panic!("the passes made a program that breaks its own rules: {bug}"),
@@ -312,7 +317,7 @@ fn interpret(program: &Program, args: &[Value]) -> Result<Vec<Value>, Error> {
 
 impl fmt::Debug for CompiledProgram {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &*self.0 {
+        match &*self.engine {
             Engine::Interpreter { .. } => f.write_str("Interpreted"),
             Engine::Device { executable, .. } => executable.device().fmt(f),
             Engine::Native { executable, recipe, .. } => {

@@ -33,6 +33,7 @@ pub struct Target {
     pub(super) passes: Options,
     pub(super) sizes: Vec<(String, i64)>,
     pub(super) tuning: Option<Tuning>,
+    memory_budget: Option<u64>,
     threads: Option<usize>,
     tier: Option<Tier>,
     compiler: Option<PathBuf>,
@@ -66,6 +67,7 @@ impl Target {
             passes: Options::default(),
             sizes: Vec::new(),
             tuning: None,
+            memory_budget: None,
             threads: None,
             tier: None,
             compiler: None,
@@ -156,6 +158,22 @@ impl Target {
         }
     }
 
+    /// The most bytes that the arrays which one call makes may take at a time. A call that needs more fails
+    /// with [`Fault::OverBudget`](crate::ir::Fault::OverBudget), before it uses the memory. Arguments do not
+    /// count. It overrides `KENAZ_MEMORY_BUDGET`.
+    ///
+    /// ```
+    /// use kenaz::{ir::Fault, prelude::*};
+    ///
+    /// let count = compile_for(&Target::cpu().memory_budget(1 << 20), |n: Val<i64>| iota(n))?;
+    /// assert_eq!(count.call(1_000_000).unwrap_err().fault(), Some(&Fault::OverBudget));
+    /// assert_eq!(count.call(3)?, [0, 1, 2]);
+    /// # Ok::<(), kenaz::Error>(())
+    /// ```
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
+    }
+
     /// The most threads that one call runs on, its caller's included. It overrides `KENAZ_THREADS`.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: Some(count), ..self }
@@ -234,6 +252,11 @@ impl Target {
         self
     }
 
+    /// The memory budget, if the target or the environment sets one.
+    pub(super) fn budget(&self) -> Result<Option<u64>, Error> {
+        self.memory_budget.map(Ok).or_else(|| bytes_from_env("KENAZ_MEMORY_BUDGET")).transpose()
+    }
+
     /// The options of the passes, before those that kenaz itself sets.
     pub(crate) fn options(&self) -> Options {
         let mut options = self.passes.clone();
@@ -279,6 +302,18 @@ fn threads_from_env() -> Option<Result<usize, Error>> {
     let expected = || format!("a whole number from 1 to {}", Config::MAX_THREADS);
     let count = count.filter(|count| (1..=Config::MAX_THREADS).contains(count));
     Some(count.ok_or_else(|| bad_variable("KENAZ_THREADS", &value, &expected())))
+}
+
+/// A number of bytes, perhaps with a binary unit.
+fn bytes_from_env(name: &str) -> Option<Result<u64, Error>> {
+    let value = variable(name)?;
+    let bytes = value.to_str().map(str::trim).and_then(|text| {
+        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"], ["T", "TiB"]];
+        let power = units.iter().position(|names| names.contains(&unit.trim_start()))?;
+        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+    });
+    Some(bytes.ok_or_else(|| bad_variable(name, &value, "a number of bytes, such as 65536, 512M or 2G")))
 }
 
 fn bad_variable(name: &str, value: &OsString, expected: &str) -> Error {

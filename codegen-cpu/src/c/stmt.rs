@@ -54,6 +54,7 @@ impl Unit {
             Instr::StoreFence if self.is_x86() => "__builtin_ia32_sfence();".into(),
             // Only x86 code has streaming stores.
             Instr::StoreFence => return,
+            Instr::Poll => "if (__builtin_expect(*cx->halt, 0)) return 1;".into(),
             Instr::Copy { to, from, count } => {
                 format!("{};", self.effect(Operation::Copy, &[to, from, count]))
             }

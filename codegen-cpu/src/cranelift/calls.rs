@@ -31,6 +31,7 @@ enum Field {
     Workers,
     Worker,
     Sizes,
+    Halt,
 }
 
 /// The fields of `kz_runtime`, in order.
@@ -69,6 +70,13 @@ impl<'a> Emitter<'_, 'a> {
         self.read_words(function.params, args);
         self.stmts(function.body);
         self.write_words(function.results, results);
+    }
+
+    pub(super) fn poll(&mut self) {
+        let halt = self.field(Field::Halt);
+        let is_set = self.ins().atomic_load(ir::types::I8, MemFlagsData::trusted(), halt);
+        let stopped = self.int(1);
+        self.return_if(is_set, stopped);
     }
 
     pub(super) fn callee(&mut self, function: &Function<'a>) {

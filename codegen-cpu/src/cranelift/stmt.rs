@@ -31,6 +31,7 @@ impl<'a> Emitter<'_, 'a> {
             }
             // Cranelift has neither prefetches nor streaming stores.
             Instr::Prefetch(..) | Instr::StoreFence => {}
+            Instr::Poll => self.poll(),
             Instr::Copy { to, from, count } => self.copy(to, from, count),
             Instr::If { test, yes, no } => self.branch(test, yes, no),
             Instr::For { index, start, end, step, body } => {

@@ -50,18 +50,20 @@ pub(super) enum Owner {
 pub(super) struct Blocks<B> {
     live: BTreeMap<i64, DeviceBlock<B>>,
     next_base: i64,
+    bytes_of_call: u64,
 }
 
 impl<B> Blocks<B> {
     const ALIGNMENT: i64 = 64;
 
     pub(super) fn new() -> Self {
-        Self { live: BTreeMap::new(), next_base: Self::ALIGNMENT }
+        Self { live: BTreeMap::new(), next_base: Self::ALIGNMENT, bytes_of_call: 0 }
     }
 
     pub(super) fn insert(&mut self, block: DeviceBlock<B>) -> Address {
         let (base, bytes) = (self.next_base, block.count.wrapping_mul(block.prim.bytes() as i64));
         self.next_base = (base.wrapping_add(bytes) | (Self::ALIGNMENT - 1)).wrapping_add(1);
+        self.bytes_of_call += if block.owner == Owner::Call { block.bytes() } else { 0 };
         self.live.insert(base, block);
         Address { base, offset: 0 }
     }
@@ -71,7 +73,7 @@ impl<B> Blocks<B> {
     }
 
     pub(super) fn bytes_of_call(&self) -> u64 {
-        self.live.values().filter(|block| block.owner == Owner::Call).map(DeviceBlock::bytes).sum()
+        self.bytes_of_call
     }
 
     /// The block that holds `count` elements from an address, or what is wrong.
@@ -89,11 +91,12 @@ impl<B> Blocks<B> {
     /// Removes the block that starts at an address, if it is the call's.
     pub(super) fn take(&mut self, address: Address) -> Option<DeviceBlock<B>> {
         self.get(address).filter(|block| block.owner == Owner::Call && address.offset == 0)?;
-        self.live.remove(&address.base)
+        self.live.remove(&address.base).inspect(|block| self.bytes_of_call -= block.bytes())
     }
 
     /// Removes every block, and gives those that are the call's.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = B> + use<B> {
+        self.bytes_of_call = 0;
         let blocks = std::mem::take(&mut self.live).into_values();
         blocks.filter(|block| block.owner == Owner::Call).map(|block| block.buffer)
     }

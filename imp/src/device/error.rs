@@ -1,6 +1,6 @@
 //! Why a program was not loaded, or did not finish.
 
-use kenaz_ir::{Failure, Fault, Span};
+use kenaz_ir::{Failure, Span};
 
 use crate::VerifyError;
 
@@ -13,6 +13,9 @@ pub enum Error<E> {
     /// The program failed, as it would on any target, or the device's memory is exhausted.
     #[error(transparent)]
     Failed(Failure),
+    /// The token of the host's [allowance](super::Host::allowance) was cancelled.
+    #[error("the call was cancelled")]
+    Cancelled,
     /// The device failed.
     #[error(transparent)]
     Device(E),
@@ -41,6 +44,6 @@ pub enum Error<E> {
 
 impl<E> Error<E> {
     pub(super) fn out_of_memory(count: i64, span: Span) -> Self {
-        Self::Failed(Failure { fault: Fault::OutOfMemory, values: vec![count.into()], span })
+        Self::Failed(Failure::out_of_memory(count, span))
     }
 }

@@ -1,6 +1,6 @@
 //! What the host asks of a device.
 
-use kenaz_ir::{Prim, Value};
+use kenaz_ir::{CancelToken, Prim, Value};
 
 use crate::{Contents, Kernel, Program, SiteId, SizeClass};
 
@@ -58,6 +58,10 @@ pub trait Device {
     /// it cannot be that large. The host calls it before it launches a kernel that allocates.
     /// Each launch starts with the whole arena free.
     fn reserve_arena(&mut self, bytes: u64) -> Result<Option<u64>, Self::Error>;
+
+    /// Names the token of the launches that follow. A device that can stop a running kernel does so once
+    /// it is cancelled, and reports [`Stop::Cancelled`].
+    fn obey(&mut self, _token: Option<&CancelToken>) {}
 
     /// Queues a kernel, which has at least one thread. It does nothing if an earlier one has
     /// [stopped](Stop) since the last wait.
@@ -150,6 +154,8 @@ pub enum Stop {
         /// That of the [`Launch`].
         tag: u32,
     },
+    /// The token that the device [obeys](Device::obey) was cancelled.
+    Cancelled,
 }
 
 /// A run of an [`Instr::Print`](crate::Instr::Print) in a kernel.

@@ -8,6 +8,7 @@ mod interface;
 mod interpret;
 mod journal;
 mod owned;
+mod pace;
 mod queue;
 mod transpose;
 mod value;
@@ -16,7 +17,7 @@ mod watcher;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use kenaz_ir::Value;
+use kenaz_ir::{Allowance, Value};
 use rustc_hash::FxHashMap;
 
 pub use self::error::{Error, ForeignError};
@@ -134,6 +135,11 @@ pub trait Host {
     /// Runs an entry of [`Program::foreign`] for host code.
     fn call_foreign(&mut self, position: usize, _args: &[Value]) -> Result<Vec<Value>, ForeignError> {
         Err(format!("foreign function {position} was not supplied").into())
+    }
+
+    /// What cancels the call, and the memory that it may hold. It is asked once.
+    fn allowance(&self) -> Allowance {
+        Allowance::default()
     }
 
     /// What profiles the call, if anything does.

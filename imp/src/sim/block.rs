@@ -54,24 +54,44 @@ pub(super) struct Block {
     written: Box<[u64]>,
 }
 
+/// `count` copies of a word, unless the host has no memory for them.
+pub(super) fn filled(word: u64, count: u64) -> Result<Box<[u64]>, Violation> {
+    let (mut words, count) = (Vec::new(), count as usize);
+    if words.try_reserve_exact(count).is_err() {
+        let detail = format!("the host is out of memory for {count} words of the simulator's state");
+        return Err(Violation::new(ViolationKind::Unsupported, detail));
+    }
+    // Copies that double are as quick in a debug build, where `resize` is not.
+    words.resize(count.min(1), word);
+    while words.len() < count {
+        words.extend_from_within(..words.len().min(count - words.len()));
+    }
+    Ok(words.into())
+}
+
 /// An element's bits, unless it has never been written.
 pub(super) type Element = Option<u64>;
 
 impl Block {
-    pub(super) fn new(prim: Prim, count: u64, contents: Contents) -> Self {
+    pub(super) fn new(prim: Prim, count: u64, contents: Contents) -> Result<Self, Violation> {
         let written = if contents == Contents::Zeros { u64::MAX } else { 0 };
         Self::of_scale(prim.bytes().ilog2(), count, written)
     }
 
-    fn of_scale(scale: u32, count: u64, written: u64) -> Self {
-        Self {
+    fn of_scale(scale: u32, count: u64, written: u64) -> Result<Self, Violation> {
+        Ok(Self {
             live: true,
             count,
             scale,
             mask: u64::MAX >> (64 - (8 << scale)),
-            words: vec![0; (count << scale).div_ceil(8) as usize].into(),
-            written: vec![written; count.div_ceil(64) as usize].into(),
-        }
+            words: filled(0, (count << scale).div_ceil(8))?,
+            written: filled(written, count.div_ceil(64))?,
+        })
+    }
+
+    /// A stand-in of the same size, which has no elements.
+    pub(super) fn outline(&self) -> Self {
+        Self { count: self.count, scale: self.scale, ..Self::default() }
     }
 
     pub(super) fn free(&mut self) {
@@ -158,7 +178,7 @@ impl Block {
 
     pub(super) fn excerpt(&self, start: u64, count: u64) -> Result<Self, Violation> {
         self.check_range(start as i64, count)?;
-        let mut excerpt = Self::of_scale(self.scale, count, 0);
+        let mut excerpt = Self::of_scale(self.scale, count, 0)?;
         (0..count).for_each(|index| excerpt.set(index, self.get(start + index)));
         Ok(excerpt)
     }

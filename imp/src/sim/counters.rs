@@ -4,6 +4,8 @@
 pub(super) const WARP: usize = 32;
 /// The logarithm of the bytes that global memory moves at a time.
 const SECTOR_SCALE: u32 = 5;
+/// About the most accesses of a warp that are kept, so that an endless loop does not exhaust memory.
+const MOST_LOGGED: usize = 1 << 22;
 
 /// The work that a simulator has done.
 ///
@@ -103,6 +105,15 @@ impl<'k> Requests<'k> {
             log.starts.push(start);
         }
         log.addresses.push(address);
+    }
+
+    /// Counts what is logged, if that takes much memory. The warp's later accesses then make requests of their own.
+    pub(super) fn relieve(&mut self, counters: &mut Counters) {
+        if self.used.iter().map(|&position| self.logs[position].addresses.len()).sum::<usize>() > MOST_LOGGED
+        {
+            self.end_warp(counters);
+            self.next_thread();
+        }
     }
 
     pub(super) fn end_warp(&mut self, counters: &mut Counters) {

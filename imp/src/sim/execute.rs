@@ -2,19 +2,20 @@
 //!
 //! Tests run this in debug builds, where each call costs, so the common instructions make none.
 
-use kenaz_ir::{ArrayValue, Prim, Scalar, ScalarOp, Value};
+use kenaz_ir::{ArrayValue, CancelToken, Prim, Scalar, ScalarOp, Value};
 
 use super::block::Block;
 use super::bytecode::{Atomic, Code, Inst, Kernel, Rare, Register};
 use super::memory::{Kind, Memory, offset};
 use super::race::Access;
-use super::{Limits, Violation, ViolationKind};
+use super::{Counters, Limits, Violation, ViolationKind};
 use crate::device::{Printed, Report, Stop, element_count};
 use crate::{Contents, Slot, Space};
 
 /// Where the arena lies among the addresses of global memory.
 const ARENA_START: u64 = 1 << 62;
 const ARENA_ALIGNMENT: u64 = 16;
+const TRIPS_BETWEEN_POLLS: u32 = 1024;
 
 /// What the threads of a launch share.
 pub(super) struct Machine<'k> {
@@ -22,6 +23,10 @@ pub(super) struct Machine<'k> {
     pub(super) limits: Limits,
     pub(super) memory: Memory<'k>,
     pub(super) report: &'k mut Report,
+    pub(super) counters: &'k mut Counters,
+    pub(super) token: Option<&'k CancelToken>,
+    /// Those of all loops and threads since the last poll.
+    pub(super) trips: u32,
     /// That of the launch.
     pub(super) tag: u32,
     pub(super) arena_bytes: u64,
@@ -120,7 +125,15 @@ impl Machine<'_> {
                 Code::Jump => jump_if!(true),
                 Code::JumpUnless => jump_if!(a == 0),
                 Code::EnterFor => jump_if!(a as i64 >= b as i64),
+                Code::NextFor | Code::NextWhile if self.trips == TRIPS_BETWEEN_POLLS => {
+                    if self.poll() {
+                        return Ok(Pause::Stopped);
+                    }
+                    *next -= 1;
+                    continue;
+                }
                 Code::NextFor => {
+                    self.trips += 1;
                     registers[inst.a as usize] = a.wrapping_add(bits);
                     jump_if!(b.wrapping_sub(a) > bits)
                 }
@@ -129,6 +142,7 @@ impl Machine<'_> {
                     return Err(Violation::new(ViolationKind::Unsupported, detail).into());
                 }
                 Code::NextWhile => {
+                    self.trips += 1;
                     iterations += 1;
                     jump_if!(true)
                 }
@@ -145,6 +159,17 @@ impl Machine<'_> {
         }
     }
 
+    /// Stops the launch if it has been cancelled, and tells whether it has.
+    pub(super) fn poll(&mut self) -> bool {
+        self.trips = 0;
+        self.memory.requests.relieve(self.counters);
+        let is_cancelled = self.token.is_some_and(CancelToken::is_cancelled);
+        if is_cancelled {
+            self.report.stop = Some(Stop::Cancelled);
+        }
+        is_cancelled
+    }
+
     fn rare(&mut self, rare: &Rare, registers: &mut [u64]) -> Result<(), Box<Violation>> {
         let get = |register: Register| registers[register as usize];
         let all = |list: &[Register]| list.iter().copied().map(get).collect::<Vec<_>>();
@@ -156,7 +181,7 @@ impl Machine<'_> {
                 }
             }
             Rare::Scratch { to, prim, count } => {
-                let block = Block::new(prim, count.into(), Contents::Unspecified);
+                let block = Block::new(prim, count.into(), Contents::Unspecified)?;
                 registers[to as usize] = self.memory.add(block, Kind::Scratch, 0)?;
             }
             Rare::EndScratch(memory) => self.memory.release(get(memory)),
@@ -171,7 +196,7 @@ impl Machine<'_> {
                 } else {
                     let start =
                         std::mem::replace(&mut self.arena_used, end.next_multiple_of(ARENA_ALIGNMENT));
-                    let block = Block::new(prim, count as u64, contents);
+                    let block = Block::new(prim, count as u64, contents)?;
                     registers[to as usize] = self.memory.add(block, Kind::Arena, ARENA_START + start)?;
                 }
             }

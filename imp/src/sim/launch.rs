@@ -12,7 +12,7 @@ use super::counters::WARP;
 use super::execute::{Machine, Pause};
 use super::memory::{Kind, Memory, offset};
 use super::race::{Clock, STAMPS};
-use super::{Counters, Simulator, Violation, ViolationKind};
+use super::{Simulator, Violation, ViolationKind};
 use crate::device::{Arg, Grid, Launch, Stop};
 use crate::{Contents, Space};
 
@@ -24,19 +24,22 @@ pub(super) fn launch(
     kernel: &Kernel,
     launch: &Launch<Buffer>,
 ) -> Result<(), Violation> {
-    let Simulator { limits, order, counters, report, arena_bytes, busy: _ } = simulator;
+    let Simulator { limits, order, counters, report, arena_bytes, busy: _, token } = simulator;
     let memory = Memory::new(&kernel.ports);
     let machine = Machine {
         kernel,
         limits: *limits,
         memory,
         report,
+        counters,
+        token: token.as_ref(),
+        trips: 0,
         tag: launch.tag,
         arena_bytes: *arena_bytes,
         arena_used: 0,
         arena_freed: 0,
     };
-    let mut schedule = Schedule { machine, order, counters, grid: launch.grid, next_stamp: 1 };
+    let mut schedule = Schedule { machine, order, grid: launch.grid, next_stamp: 1 };
 
     // Simulators on other threads may share buffers, so all lock them in one order.
     let mut buffers: Vec<_> = launch.args.iter().filter_map(buffer_of).collect();
@@ -44,12 +47,16 @@ pub(super) fn launch(
     buffers.dedup_by_key(|buffer| buffer.identity());
     let mut guards: Vec<_> = buffers.iter().map(|buffer| buffer.lock()).collect();
     let mut addresses = Vec::new();
-    for (guard, number) in guards.iter_mut().zip(0..) {
+    // Each block stays in its buffer until nothing can fail before it is put back.
+    for (guard, number) in guards.iter().zip(0..) {
         addresses.push(schedule.machine.memory.add(
-            mem::take(guard),
+            guard.outline(),
             Kind::Global,
             number * BUFFER_SPACING,
         )?);
+    }
+    for (guard, &address) in guards.iter_mut().zip(&addresses) {
+        *schedule.machine.memory.block(address) = mem::take(guard);
     }
     let args = launch.args.iter().map(|arg| match *arg {
         Arg::Scalar(value) => value.bits(),
@@ -73,7 +80,6 @@ fn buffer_of<'l>(arg: &Arg<'l, Buffer>) -> Option<&'l Buffer> {
 struct Schedule<'k> {
     machine: Machine<'k>,
     order: &'k mut fastrand::Rng,
-    counters: &'k mut Counters,
     grid: Grid,
     next_stamp: u64,
 }
@@ -117,11 +123,14 @@ impl Schedule<'_> {
         let shared = self.machine.memory.region_count();
         let groups = self.shuffled(total.div_ceil(group_size) as usize);
         for (done, &group) in groups.iter().enumerate() {
+            if self.machine.poll() {
+                break;
+            }
             threads.first = group as u64 * group_size;
             threads.count = group_size.min(total - threads.first) as usize;
             self.group(&mut threads)?;
-            self.counters.threads += threads.count as u64;
-            self.counters.threads_that_read +=
+            self.machine.counters.threads += threads.count as u64;
+            self.machine.counters.threads_that_read +=
                 threads.has_read.iter_mut().map(|read| u64::from(mem::take(read))).sum::<u64>();
             self.machine.memory.end_group(shared);
             if let Some(stop) = &mut self.machine.report.stop {
@@ -145,7 +154,7 @@ impl Schedule<'_> {
                 let detail = format!("a group has more than {} bytes of local memory", limits.local_bytes);
                 return Err(Violation::new(ViolationKind::Unsupported, detail));
             }
-            memory.add(Block::new(prim, count, Contents::Unspecified), Kind::Local, start)
+            memory.add(Block::new(prim, count, Contents::Unspecified)?, Kind::Local, start)
         };
         kernel.local.iter().zip(counts).map(add).collect()
     }
@@ -225,7 +234,7 @@ impl Schedule<'_> {
                     }
                 }
             }
-            self.machine.memory.requests.end_warp(self.counters);
+            self.machine.memory.requests.end_warp(self.machine.counters);
         }
         Ok(agreed.expect("a group has a thread"))
     }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::block::{Block, Element};
+use super::block::{Block, Element, filled};
 use super::counters::{Port, Requests};
 use super::race::{Access, Clock, Rival};
 use super::{Violation, ViolationKind};
@@ -76,8 +76,8 @@ impl<'k> Memory<'k> {
 
     /// Adds a block that starts at a byte of its space, and gives its address.
     pub(super) fn add(&mut self, block: Block, kind: Kind, start: u64) -> Result<u64, Violation> {
-        let history = if let Kind::Global | Kind::Local = kind { block.count as usize } else { 0 };
-        let region = Region { base: start >> block.scale, block, kind, history: vec![0; history].into() };
+        let history = if let Kind::Global | Kind::Local = kind { block.count } else { 0 };
+        let region = Region { base: start >> block.scale, block, kind, history: filled(0, history)? };
         let number = if self.spare.len() > QUARANTINE { self.spare.pop_front() } else { None };
         let number = number.unwrap_or(self.len);
         if number >> REGION_BITS != 0 {

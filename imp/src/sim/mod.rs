@@ -17,7 +17,7 @@ mod memory;
 mod race;
 mod violation;
 
-use kenaz_ir::Prim;
+use kenaz_ir::{CancelToken, Prim};
 
 use self::block::Block;
 pub use self::block::Buffer;
@@ -37,6 +37,7 @@ pub struct Simulator {
     arena_bytes: u64,
     /// Whether a real device would have work in its queue.
     busy: bool,
+    token: Option<CancelToken>,
 }
 
 /// What the simulated device can do.
@@ -81,7 +82,7 @@ impl Simulator {
     pub fn with_limits(seed: u64, limits: Limits) -> Self {
         let (order, counters, report) =
             (fastrand::Rng::with_seed(seed), Counters::default(), Report::default());
-        Self { limits, order, counters, report, arena_bytes: 0, busy: false }
+        Self { limits, order, counters, report, arena_bytes: 0, busy: false, token: None }
     }
 
     /// What it has done since it was made, or since [`take_counters`](Self::take_counters).
@@ -127,8 +128,8 @@ impl Device for Simulator {
         if count > self.limits.block_elements {
             return Ok(None);
         }
-        self.counters.allocations += 1;
-        Ok(Some(Buffer::new(Block::new(prim, count, contents))))
+        let block = Block::new(prim, count, contents).ok();
+        Ok(block.map(Buffer::new).inspect(|_| self.counters.allocations += 1))
     }
 
     fn free(&mut self, buffer: Buffer) {
@@ -158,6 +159,10 @@ impl Device for Simulator {
             self.arena_bytes = self.arena_bytes.max(bytes);
             self.arena_bytes
         }))
+    }
+
+    fn obey(&mut self, token: Option<&CancelToken>) {
+        self.token = token.cloned();
     }
 
     fn launch(&mut self, kernel: &Kernel, launch: Launch<'_, Buffer>) -> Result<(), Violation> {

@@ -21,6 +21,7 @@ impl Verifier<'_, '_> {
             Instr::Store { hint: StoreHint::Streaming, .. } | Instr::StoreFence | Instr::Prefetch(..) => {
                 self.on(Machine::Cpu, "control of the cache")
             }
+            Instr::Poll => self.on(Machine::Cpu, "a poll").and(self.outside_lanes("a poll")),
             Instr::StoreMasked { .. } => self.on(Machine::Cpu, "a masked store"),
             Instr::Compress { .. } => self.in_lanes("`Compress`"),
             Instr::EachLane(_) => self.in_lanes("`EachLane`"),

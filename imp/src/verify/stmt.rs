@@ -45,7 +45,7 @@ impl<'a> Verifier<'_, 'a> {
                 self.store(memory, index, value).and_then(|()| self.typed(keep, BOOL))
             }
             Instr::Prefetch(memory, index) => self.element(memory, index),
-            Instr::StoreFence => Ok(()),
+            Instr::StoreFence | Instr::Poll => Ok(()),
             Instr::Copy { to, from, count } => self.transfer(to, from, &[count]),
             Instr::If { test, yes, no } => {
                 self.typed(test, BOOL)?;

@@ -1,7 +1,9 @@
 //! The interpreter's values. Rows and reshapes share the elements of the array that they come from.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
+use super::account::{Account, Charge};
 use crate::{ArrayValue, Prim, Scalar, Value};
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,8 @@ pub(super) struct Array {
     pub(super) shape: Vec<i64>,
     block: Arc<Vec<u8>>,
     start: usize,
+    /// For the block, if the run made it.
+    charge: Option<Rc<Charge>>,
 }
 
 /// The number of elements, or `i64::MAX` if there are more. A zero extent makes it zero even then.
@@ -65,12 +69,25 @@ pub(super) fn byte_count(prim: Prim, shape: &[i64]) -> Option<usize> {
 
 impl Array {
     /// An array of zeros, if there is memory for it.
-    pub(super) fn zeros(prim: Prim, shape: Vec<i64>) -> Option<Self> {
+    pub(super) fn zeros(prim: Prim, shape: Vec<i64>, account: &Account) -> Option<Self> {
         let bytes = byte_count(prim, &shape)?;
         let mut block = Vec::new();
         block.try_reserve_exact(bytes).ok()?;
         block.resize(bytes, 0);
-        Some(Self { prim, shape, block: Arc::new(block), start: 0 })
+        let charge = Some(Rc::new(account.charge(bytes as u64)));
+        Some(Self { prim, shape, block: Arc::new(block), start: 0, charge })
+    }
+
+    /// The array as a value, if there is memory for it. One that is only part of its block is copied.
+    pub(super) fn export(self) -> Option<ArrayValue> {
+        let shape = self.shape.iter().map(|&extent| extent as usize).collect();
+        if self.width(0) == self.block.len() {
+            return Some(ArrayValue::sharing(self.prim, shape, self.block));
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(self.width(0)).ok()?;
+        copy.extend_from_slice(self.bytes());
+        Some(ArrayValue::sharing(self.prim, shape, Arc::new(copy)))
     }
 
     pub(super) fn len(&self) -> i64 {
@@ -91,18 +108,20 @@ impl Array {
         let start = self.start + (position as usize).wrapping_mul(width);
         if depth < self.shape.len() {
             let shape = self.shape[depth..].to_vec();
-            return Val::Array(Self { prim: self.prim, shape, block: self.block.clone(), start });
+            let (block, charge) = (self.block.clone(), self.charge.clone());
+            return Val::Array(Self { prim: self.prim, shape, block, start, charge });
         }
         let mut bits = [0; 8];
         bits[..width].copy_from_slice(&self.block[start..start + width]);
         Val::Scalar(Scalar::from_bits(self.prim, u64::from_le_bytes(bits)))
     }
 
-    /// Replaces what [`get`](Self::get) reads. Other holders of the block keep the old elements.
+    /// Replaces what [`get`](Self::get) reads, in an array that is not [shared](Self::is_shared).
     pub(super) fn set(&mut self, depth: usize, position: i64, value: &Val) {
         let width = self.width(depth);
         let start = self.start + (position as usize).wrapping_mul(width);
-        let place = &mut Arc::make_mut(&mut self.block)[start..start + width];
+        let block = Arc::get_mut(&mut self.block).expect("a shared array is copied before it is written");
+        let place = &mut block[start..start + width];
         match value {
             Val::Scalar(scalar) => place.copy_from_slice(&scalar.bits().to_le_bytes()[..width]),
             Val::Array(row) => place.copy_from_slice(row.bytes()),
@@ -122,7 +141,7 @@ impl Array {
 impl From<&ArrayValue> for Array {
     fn from(array: &ArrayValue) -> Self {
         let shape = array.shape().iter().map(|&extent| extent as i64).collect();
-        Self { prim: array.prim(), shape, block: array.shared_bytes(), start: 0 }
+        Self { prim: array.prim(), shape, block: array.shared_bytes(), start: 0, charge: None }
     }
 }
 
@@ -131,20 +150,6 @@ impl From<&Value> for Val {
         match value {
             Value::Scalar(scalar) => Self::Scalar(*scalar),
             Value::Array(array) => Self::Array(array.into()),
-        }
-    }
-}
-
-impl From<Val> for Value {
-    fn from(value: Val) -> Self {
-        match value {
-            Val::Scalar(scalar) => Self::Scalar(scalar),
-            Val::Array(array) => {
-                let (prim, shape) = (array.prim, array.shape.iter().map(|&extent| extent as usize).collect());
-                let is_whole = array.width(0) == array.block.len();
-                let bytes = if is_whole { Arc::unwrap_or_clone(array.block) } else { array.bytes().to_vec() };
-                Self::Array(ArrayValue::from_bytes(prim, shape, bytes))
-            }
         }
     }
 }

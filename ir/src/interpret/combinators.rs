@@ -136,6 +136,8 @@ impl Machine<'_, '_> {
         let array = self.array(offsets);
         self.require_shape(Fault::SizeMismatch, &[count.wrapping_add(1)], &array.shape)?;
         let mut offsets = Vec::new();
+        let room = offsets.try_reserve_exact(array.len() as usize);
+        room.map_err(|_| self.failed(Fault::OutOfMemory, &array.shape))?;
         for position in 0..array.len() {
             let offset = array.get(1, position).scalar().as_int().expect("offsets are integers") as i64;
             if !(0..=len).contains(&offset) {
@@ -214,6 +216,8 @@ impl Machine<'_, '_> {
             if let Some(operator) = &operator {
                 let old = dests.iter().map(|dest| dest.get(depth, position)).collect();
                 element = machine.combine(operator, old, element)?;
+                // The operator may have given back a row that it was lent.
+                dests.iter_mut().try_for_each(|dest| machine.unshare(dest))?;
             }
             store(&mut dests, depth, position, &element);
             Ok(())

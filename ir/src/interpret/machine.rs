@@ -1,5 +1,6 @@
 //! The environment, control flow and failures.
 
+use super::account::Account;
 use super::array::{Array, Val, byte_count, element_count};
 use super::last_uses::LastUses;
 use super::{Error, Options};
@@ -19,12 +20,20 @@ pub(super) struct Machine<'p, 'o> {
     /// The statement that is running.
     span: Span,
     options: Options<'o>,
+    account: Account,
 }
 
 impl<'p, 'o> Machine<'p, 'o> {
     pub(super) fn new(program: &'p Program, options: Options<'o>) -> Self {
         let env = vec![None; program.vars.len()];
-        Self { program, env, last_uses: LastUses::of(program), span: Span::UNKNOWN, options }
+        Self {
+            program,
+            env,
+            last_uses: LastUses::of(program),
+            span: Span::UNKNOWN,
+            options,
+            account: Account::default(),
+        }
     }
 
     pub(super) fn body(&mut self, body: &Body, args: Vec<Val>) -> Outcome<Vec<Val>> {
@@ -54,10 +63,7 @@ impl<'p, 'o> Machine<'p, 'o> {
             Op::CmpSizeLe { threshold, value } => Val::Scalar((threshold.default <= self.int(value)).into()),
             Op::Free(_) => return Ok(()),
             Op::Check(check) => return self.check(check),
-            Op::Print { template, values } => {
-                self.print(template, values);
-                return Ok(());
-            }
+            Op::Print { template, values } => return self.print(template, values),
             op => {
                 let results = self.compound(op)?;
                 return self.bind_all(&stmt.results, results);
@@ -111,13 +117,25 @@ impl<'p, 'o> Machine<'p, 'o> {
         Err(self.failed(check.fault.clone(), &values))
     }
 
-    fn print(&mut self, template: &str, values: &[Atom]) {
-        let values: Vec<_> = self.values(values).into_iter().map(Value::from).collect();
-        let line = fill_template(template, &values);
+    fn print(&mut self, template: &str, values: &[Atom]) -> Outcome {
+        let values = self.values(values);
+        let line = fill_template(template, &self.export(values)?);
         match &mut self.options.print {
             Some(sink) => sink(&line),
             None => eprintln!("{line}"),
         }
+        Ok(())
+    }
+
+    pub(super) fn export(&self, values: Vec<Val>) -> Outcome<Vec<Value>> {
+        let export = |value| match value {
+            Val::Scalar(scalar) => Ok(Value::Scalar(scalar)),
+            Val::Array(array) => {
+                let count = element_count(&array.shape);
+                array.export().map(Value::Array).ok_or_else(|| self.failed(Fault::OutOfMemory, &[count]))
+            }
+        };
+        values.into_iter().map(export).collect()
     }
 
     fn bind_all(&mut self, binders: &[VarId], values: Vec<Val>) -> Outcome {
@@ -188,11 +206,15 @@ impl<'p, 'o> Machine<'p, 'o> {
 
     pub(super) fn allocate(&mut self, prim: Prim, shape: Vec<i64>) -> Outcome<Array> {
         let count = element_count(&shape);
+        self.options.allowance.afford(self.account.held(), prim, count, self.span).map_err(Error::Failed)?;
         self.spend(byte_count(prim, &shape).map_or(0, |bytes| bytes as u64 / 8))?;
-        Array::zeros(prim, shape).ok_or_else(|| self.failed(Fault::OutOfMemory, &[count]))
+        Array::zeros(prim, shape, &self.account).ok_or_else(|| self.failed(Fault::OutOfMemory, &[count]))
     }
 
     pub(super) fn spend(&mut self, steps: u64) -> Outcome {
+        if self.options.allowance.is_cancelled() {
+            return Err(Box::new(Error::Cancelled));
+        }
         if let Some(left) = &mut self.options.steps {
             *left = left.checked_sub(steps).ok_or(Error::OutOfSteps)?;
         }

@@ -6,13 +6,14 @@
 //! It also tests what a compiled program only assumes. A precondition that no check protects, or
 //! an array that does not have the shape of its type, is an [`Error`] apart from the user's failures.
 
+mod account;
 mod array;
 mod combinators;
 mod last_uses;
 mod machine;
 mod slices;
 
-use crate::{Failure, Span, Value, Verified};
+use crate::{Allowance, Failure, Span, Value, Verified};
 
 use machine::Machine;
 
@@ -25,9 +26,9 @@ pub fn run(program: Verified, args: &[Value]) -> Result<Vec<Value>, Error> {
 pub fn run_with(program: Verified, args: &[Value], options: Options) -> Result<Vec<Value>, Error> {
     check_arguments(program, args).map_err(Error::Arguments)?;
     let args = args.iter().map(Into::into).collect();
-    let results =
-        Machine::new(&program, options).body(&program.entry().body, args).map_err(|error| *error)?;
-    Ok(results.into_iter().map(Into::into).collect())
+    let mut machine = Machine::new(&program, options);
+    let results = machine.body(&program.entry().body, args);
+    results.and_then(|results| machine.export(results)).map_err(|error| *error)
 }
 
 /// How a run is observed and limited.
@@ -39,6 +40,8 @@ pub struct Options<'a> {
     /// The most steps that the run may take. A statement, a run of a body and a word of a new array
     /// are one step each.
     pub steps: Option<u64>,
+    /// What cancels the run, and the memory that it may hold.
+    pub allowance: Allowance,
 }
 
 /// Why a run gave no results.
@@ -70,6 +73,9 @@ pub enum Error {
     /// The run took more than [`Options::steps`].
     #[error("the run took more steps than it was allowed")]
     OutOfSteps,
+    /// The token of [`Options::allowance`] was cancelled.
+    #[error("the call was cancelled")]
+    Cancelled,
 }
 
 fn check_arguments(program: Verified, args: &[Value]) -> Result<(), String> {

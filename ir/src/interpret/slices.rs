@@ -40,7 +40,8 @@ impl Machine<'_, '_> {
         }
         self.require_shape(Fault::SizeMismatch, &array.shape[depth..], &block.shape[depth..])?;
         if !block.is_empty() {
-            self.for_each_point(&block.shape[..depth], |_, index, source| {
+            self.for_each_point(&block.shape[..depth], |machine, index, source| {
+                machine.spend(0)?;
                 let index: Vec<_> = index.iter().zip(&start).map(|(index, first)| index + first).collect();
                 let dest = position(&array.shape, &index).expect("the block lies inside the array");
                 array.set(depth, dest, &block.get(depth, source));
@@ -52,13 +53,19 @@ impl Machine<'_, '_> {
 
     /// Reads an array that is about to be written, and copies it unless nothing else holds it.
     pub(super) fn destination(&mut self, operand: &VarId) -> Outcome<Array> {
-        let array = self.array(operand);
-        if !array.is_shared() {
-            return Ok(array);
+        let mut array = self.array(operand);
+        self.unshare(&mut array)?;
+        Ok(array)
+    }
+
+    /// Replaces an array by a copy, unless nothing else holds it.
+    pub(super) fn unshare(&mut self, array: &mut Array) -> Outcome {
+        if array.is_shared() {
+            let copy = self.allocate(array.prim, array.shape.clone())?;
+            let shared = std::mem::replace(array, copy);
+            array.set(0, 0, &Val::Array(shared));
         }
-        let mut copy = self.allocate(array.prim, array.shape.clone())?;
-        copy.set(0, 0, &Val::Array(array));
-        Ok(copy)
+        Ok(())
     }
 
     fn locate(&self, array: &Array, indices: &[Atom]) -> Outcome<i64> {

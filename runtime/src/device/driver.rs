@@ -32,6 +32,9 @@ pub(super) trait Driver:
     /// Gives them to the kernels that are compiled from now on.
     fn supply(&mut self, _foreign: &[WgslFunction]) {}
 
+    /// Gives back the memory that it keeps for reuse.
+    fn release_spares(&mut self) {}
+
     /// Whether an application holds the buffer too.
     fn is_shared(_buffer: &Self::Buffer) -> bool {
         false
@@ -84,6 +87,10 @@ impl Driver for crate::gpu::GpuDevice {
 
     fn supply(&mut self, foreign: &[WgslFunction]) {
         self.set_foreign(foreign);
+    }
+
+    fn release_spares(&mut self) {
+        self.release_memory();
     }
 
     fn is_shared(buffer: &Self::Buffer) -> bool {

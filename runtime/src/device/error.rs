@@ -48,9 +48,11 @@ impl DeviceError {
     pub(super) fn of_generated<E: Into<Self>>(error: device::Error<E>) -> Self {
         match error {
             device::Error::Failed(failure) => failure.into(),
+            device::Error::Cancelled => CallError::Cancelled.into(),
             device::Error::Device(error) => error.into(),
             device::Error::Foreign(error) => {
-                (*error.downcast::<Failure>().expect("a fallback ends only with a failure")).into()
+                (*error.downcast::<Failure>().expect("a fallback that goes on ends only with a failure"))
+                    .into()
             }
             device::Error::Argument(message) => CallError::Arguments(message).into(),
             device::Error::Size(message) => Self::Size(message),

@@ -7,23 +7,25 @@ use std::sync::Arc;
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram, Watcher};
 use kenaz_imp::{SizeError, Sizes};
-use kenaz_ir::{Program, Stage, Value, Verified, interpret};
+use kenaz_ir::{Allowance, Program, Stage, Value, Verified, interpret};
 use kenaz_passes::Options;
 
 use super::array::{self, Resident};
 use super::watch::Watch;
-use super::{DeviceError, Driver, SharedDevice, with_driver};
+use super::{DeviceError, Driver, Presence, SharedDevice, lock_unless_cancelled, with_driver};
+use crate::memory::Tenant;
 use crate::{Arg, CallError, Returned, generate};
 
 /// A program that is loaded onto a device.
 pub struct DeviceExecutable {
-    device: SharedDevice,
     code: OwnedProgram,
     /// A [`Loaded`] of the device's own types.
     loaded: Box<dyn AnyLoaded>,
     /// For each foreign function of the code, a program that is its fallback.
     fallbacks: Arc<[Program]>,
     donated: usize,
+    /// Last, so that it is dropped after the constants.
+    presence: Arc<Presence>,
 }
 
 /// An argument of a call on a device.
@@ -72,12 +74,13 @@ impl DeviceExecutable {
         let loaded = with_driver!(device, |driver| load(driver, &code, foreign))?;
         let fallbacks =
             code.program().foreign.iter().map(|function| ending_at(&program, &function.name)).collect();
-        Ok(Self { device: device.clone(), code, loaded, fallbacks, donated: options.donated })
+        let presence = Arc::new(Presence { device: device.clone(), tenant: Tenant::default() });
+        Ok(Self { code, loaded, fallbacks, donated: options.donated, presence })
     }
 
     /// Where it runs.
     pub fn device(&self) -> &SharedDevice {
-        &self.device
+        &self.presence.device
     }
 
     /// Its host code and kernels.
@@ -93,25 +96,45 @@ impl DeviceExecutable {
     /// The same kernels, with other values for some named sizes.
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let changes: Vec<_> = changes.iter().map(|(name, value)| (name.as_ref(), *value)).collect();
-        let (device, code, fallbacks) = (self.device.clone(), self.code.clone(), self.fallbacks.clone());
-        Ok(Self { device, code, loaded: self.loaded.with_sizes(&changes)?, fallbacks, donated: self.donated })
+        let (presence, code, fallbacks) = (self.presence.clone(), self.code.clone(), self.fallbacks.clone());
+        Ok(Self {
+            code,
+            loaded: self.loaded.with_sizes(&changes)?,
+            fallbacks,
+            donated: self.donated,
+            presence,
+        })
     }
 
     /// Runs the program, and waits for it to finish. Results that are not kept are downloaded.
     pub fn call(&self, args: &[DeviceArg], kept: &[Keep]) -> Result<Vec<DeviceReturned>, DeviceError> {
+        self.call_within(&Allowance::default(), args, kept)
+    }
+
+    /// A [`call`](Self::call) that can be cancelled, or has a memory budget.
+    pub fn call_within(
+        &self,
+        allowance: &Allowance,
+        args: &[DeviceArg],
+        kept: &[Keep],
+    ) -> Result<Vec<DeviceReturned>, DeviceError> {
         let mut residents =
             args.iter().filter_map(DeviceArg::resident).chain(kept.iter().map(|keep| keep.replaces));
-        if residents.any(|array| *array.device() != self.device) {
+        if residents.any(|array| array.device() != self.device()) {
             return Err(DeviceError::WrongDevice);
         }
-        with_driver!(self.device, |driver| {
-            let mut host = CallHost { executable: self, watch: Watch::begin(driver) };
-            let outcome = self.call_on(driver, args, kept, &mut host);
-            if let Some(watch) = host.watch {
-                watch.end(driver, matches!(outcome, Ok(_) | Err(DeviceError::Call(_))));
+        with_driver!(
+            self.device(),
+            |shared| lock_unless_cancelled(shared, allowance.token.as_ref())?,
+            |driver| {
+                let mut host = CallHost { executable: self, allowance, watch: Watch::begin(driver) };
+                let outcome = self.call_on(driver, args, kept, &mut host);
+                if let Some(watch) = host.watch {
+                    watch.end(driver, matches!(outcome, Ok(_) | Err(DeviceError::Call(_))));
+                }
+                outcome.inspect_err(|_| driver.abandon_call())
             }
-            outcome.inspect_err(|_| driver.abandon_call())
-        })
+        )
     }
 
     fn call_on<D: Driver>(
@@ -133,10 +156,11 @@ impl DeviceExecutable {
                 DeviceValue::Array { buffer, prim, shape }
                     if kept.iter().any(|keep| keep.result == position) =>
                 {
-                    DeviceReturned::Resident(Resident::new(&self.device, prim, &shape, buffer))
+                    DeviceReturned::Resident(Resident::new(self.device(), prim, &shape, buffer))
                 }
                 DeviceValue::Array { buffer, prim, shape } => {
-                    DeviceReturned::Host(Returned::Array(array::download(driver, &buffer, prim, &shape)?))
+                    let array = array::download(driver, &buffer, prim, &shape)?;
+                    DeviceReturned::Host(Returned::Array(array.used_by(&self.presence.tenant)))
                 }
             })
         };
@@ -268,10 +292,15 @@ fn ending_at(program: &Program, name: &str) -> Program {
 
 struct CallHost<'e> {
     executable: &'e DeviceExecutable,
+    allowance: &'e Allowance,
     watch: Option<Watch>,
 }
 
 impl Host for CallHost<'_> {
+    fn allowance(&self) -> Allowance {
+        self.allowance.clone()
+    }
+
     fn watcher(&mut self) -> Option<&mut dyn Watcher> {
         Some(self.watch.as_mut()?)
     }
@@ -279,7 +308,10 @@ impl Host for CallHost<'_> {
     /// WGSL runs only in kernels, so a call from host code interprets the fallback.
     fn call_foreign(&mut self, position: usize, args: &[Value]) -> Result<Vec<Value>, ForeignError> {
         let fallback = self.executable.fallbacks[position].verify().expect("the start of a program verifies");
-        interpret::run(fallback, args).map_err(|error| match error {
+        let mut options = interpret::Options::default();
+        options.allowance = self.allowance();
+        interpret::run_with(fallback, args, options).map_err(|error| match error {
+            interpret::Error::Cancelled => error.into(),
             interpret::Error::Failed(failure) => failure.into(),
             bug => panic!("host code called a foreign function wrongly: {bug}"),
         })

@@ -6,19 +6,23 @@ mod error;
 mod executable;
 mod watch;
 
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
+use std::{fmt, thread};
 
 use kenaz_codegen_wgpu::GpuTarget;
 use kenaz_imp::sim::Simulator;
+use kenaz_ir::CancelToken;
 
 pub use self::array::Resident;
 use self::driver::Driver;
 pub use self::error::DeviceError;
 pub use self::executable::{DeviceArg, DeviceExecutable, DeviceReturned, Keep};
 pub(crate) use self::watch::Timing;
+use crate::CallError;
 #[cfg(feature = "gpu")]
 use crate::gpu::GpuDevice;
+use crate::memory::Tenant;
 
 /// A handle to a device. Clones name the same one, and their calls take turns on it.
 #[derive(Clone)]
@@ -31,17 +35,20 @@ enum Kind {
     Gpu(Arc<Mutex<GpuDevice>>),
 }
 
-/// Evaluates an expression with the locked [`Driver`], whichever type it has.
+/// Evaluates an expression with the locked [`Driver`], whichever type it has. The longer form says how to lock it.
 macro_rules! with_driver {
     ($device:expr, |$driver:ident| $work:expr) => {
+        with_driver!($device, |shared| $crate::device::lock(shared), |$driver| $work)
+    };
+    ($device:expr, |$shared:ident| $lock:expr, |$driver:ident| $work:expr) => {
         match &$device.0 {
-            $crate::device::Kind::Simulator(shared) => {
-                let $driver = &mut *$crate::device::lock(shared);
+            $crate::device::Kind::Simulator($shared) => {
+                let $driver = &mut *$lock;
                 $work
             }
             #[cfg(feature = "gpu")]
-            $crate::device::Kind::Gpu(shared) => {
-                let $driver = &mut *$crate::device::lock(shared);
+            $crate::device::Kind::Gpu($shared) => {
+                let $driver = &mut *$lock;
                 $work
             }
         }
@@ -50,12 +57,47 @@ macro_rules! with_driver {
 use with_driver;
 
 fn lock<D: Driver>(shared: &Mutex<D>) -> MutexGuard<'_, D> {
-    shared.lock().unwrap_or_else(|poisoned| {
-        shared.clear_poison();
-        let mut driver = poisoned.into_inner();
-        driver.abandon_call();
-        driver
-    })
+    shared.lock().unwrap_or_else(|poisoned| recover(shared, poisoned))
+}
+
+/// Waits for the device, unless the token is cancelled first.
+fn lock_unless_cancelled<'d, D: Driver>(
+    shared: &'d Mutex<D>,
+    token: Option<&CancelToken>,
+) -> Result<MutexGuard<'d, D>, CallError> {
+    let Some(token) = token else { return Ok(lock(shared)) };
+    while !token.is_cancelled() {
+        match shared.try_lock() {
+            Ok(driver) => return Ok(driver),
+            Err(TryLockError::Poisoned(poisoned)) => return Ok(recover(shared, poisoned)),
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_micros(200)),
+        }
+    }
+    Err(CallError::Cancelled)
+}
+
+fn recover<'d, D: Driver>(shared: &Mutex<D>, poisoned: PoisonError<MutexGuard<'d, D>>) -> MutexGuard<'d, D> {
+    shared.clear_poison();
+    let mut driver = poisoned.into_inner();
+    driver.abandon_call();
+    driver
+}
+
+/// A program's presence on a device. Its end frees the spare blocks there and on the host.
+struct Presence {
+    device: SharedDevice,
+    tenant: Tenant,
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        // A drop does not wait for a call, which has a use for the blocks anyway.
+        with_driver!(
+            self.device,
+            |shared| if let Ok(driver) = shared.try_lock() { driver } else { return },
+            |driver| driver.release_spares()
+        );
+    }
 }
 
 impl SharedDevice {

@@ -11,7 +11,7 @@ use std::slice;
 
 use kenaz_ir::{ArrayValue, Failure, Prim, Span};
 
-use super::{Block, Element, Shape, byte_size, out_of_memory};
+use super::{Block, Element, Shape, Tenant, byte_size, out_of_memory};
 
 /// Any of the arrays here, or one of generated code's, without a copy of its shape.
 #[derive(Clone, Copy)]
@@ -101,12 +101,15 @@ impl<'a> View<'a> {
         unsafe { slice::from_raw_parts(self.bytes.as_ptr().cast(), self.bytes.len() / size_of::<T>()) }
     }
 
-    /// A copy as a value of the IR.
+    /// A copy as a value of the IR, unless memory is exhausted.
     ///
     /// # Panics
     /// If there is no dimension, or the elements do not fill the shape.
-    pub fn to_value(&self) -> ArrayValue {
-        ArrayValue::from_bytes(self.prim, self.shape.to_vec(), self.bytes.to_vec())
+    pub fn to_value(&self) -> Result<ArrayValue, Failure> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(self.bytes.len()).map_err(|_| out_of_memory(&self.shape, Span::UNKNOWN))?;
+        bytes.extend_from_slice(self.bytes);
+        Ok(ArrayValue::from_bytes(self.prim, self.shape.to_vec(), bytes))
     }
 
     /// A copy in a block of its own, unless memory is exhausted.
@@ -179,7 +182,9 @@ impl Buffer {
 
     /// A copy of a value of the IR, unless memory is exhausted.
     pub fn from_value(value: &ArrayValue) -> Result<Self, Failure> {
-        Self::from_valid_bytes(value.prim(), value.shape(), value.bytes())
+        let mut buffer = Self::from_valid_bytes(value.prim(), value.shape(), value.bytes())?;
+        buffer.block.used_once();
+        Ok(buffer)
     }
 
     fn from_valid_bytes(prim: Prim, shape: &[usize], bytes: &[u8]) -> Result<Self, Failure> {
@@ -195,6 +200,12 @@ impl Buffer {
     pub(crate) unsafe fn from_block(prim: Prim, shape: Shape, block: Block) -> Self {
         let bytes = byte_size(prim.bytes(), &shape).filter(|&bytes| bytes <= block.capacity());
         Self { prim, shape, bytes: bytes.expect("an array fits its block"), block }
+    }
+
+    /// See [`Block::used_by`].
+    pub(crate) fn used_by(mut self, tenant: &Tenant) -> Self {
+        self.block.used_by(tenant);
+        self
     }
 
     /// The block, and how many of its bytes the array takes.

@@ -62,8 +62,8 @@ impl Ledgers {
         start
     }
 
-    /// Takes out the block that starts at an address, if there is one.
-    pub(crate) fn remove(&self, worker: usize, address: *const u8) -> Option<Block> {
+    /// Takes out the block that starts at an address, if there is one, with the size that it was entered with.
+    pub(crate) fn remove(&self, worker: usize, address: *const u8) -> Option<(Block, usize)> {
         let own = self.of(worker).remove(address);
         own.or_else(|| self.all().find_map(|mut ledger| ledger.remove(address)))
     }
@@ -108,7 +108,7 @@ pub(crate) struct Closed<'a>(&'a mut Ledger);
 impl Closed<'_> {
     /// Takes out the block that starts at an address, if there is one.
     pub(crate) fn remove(&mut self, address: *const u8) -> Option<Block> {
-        self.0.remove(address)
+        self.0.remove(address).map(|(block, _)| block)
     }
 
     pub(crate) fn stats(&self) -> MemoryStats {
@@ -121,11 +121,11 @@ fn lock(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
 }
 
 impl Ledger {
-    fn remove(&mut self, address: *const u8) -> Option<Block> {
+    fn remove(&mut self, address: *const u8) -> Option<(Block, usize)> {
         // Most blocks die young.
         let position = self.blocks.iter().rposition(|(block, _)| address == block.start().as_ptr())?;
         let (block, bytes) = self.blocks.swap_remove(position);
         self.live_bytes -= bytes;
-        Some(block)
+        Some((block, bytes))
     }
 }

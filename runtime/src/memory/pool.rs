@@ -1,14 +1,15 @@
 //! Aligned blocks of initialised memory, which are reused so that their pages fault only once.
 //!
 //! A dropped block goes to its thread's shelf if it is small, which takes no lock, and otherwise to
-//! a pool that all threads share. Both are bounded.
+//! a pool that all threads share. Both are bounded. The pool keeps a block only until the program that used
+//! it last is dropped: see [`Tenant`].
 #![expect(unsafe_code, reason = "allocates")]
 
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::os;
 
@@ -31,6 +32,28 @@ pub fn release_memory() {
     drop(regions);
 }
 
+/// Whether it is worth asking for so many bytes. A system that overcommits grants any number, and ends the
+/// process when they are used.
+pub(crate) fn could_exist(bytes: usize) -> bool {
+    // The margin is for swap.
+    PHYSICAL_BYTES.is_none_or(|physical| bytes / 4 <= physical)
+}
+
+/// A compiled program, as the pool knows it. Dropping the last clone frees the pool's blocks, but for those
+/// that a living program used last.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tenant(Arc<Tenancy>);
+
+#[derive(Debug, Default)]
+struct Tenancy;
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        let vacated = Pool::shared().vacate();
+        drop(vacated);
+    }
+}
+
 /// Memory aligned to 64 bytes, all of it initialised, though perhaps by an earlier owner.
 #[derive(Debug)]
 pub(crate) struct Block {
@@ -50,7 +73,27 @@ impl Block {
             release_memory();
             Region::allocate(capacity)
         });
-        Some(Self { region: Some(region?), fresh })
+        let mut region = region?;
+        region.user = None;
+        Some(Self { region: Some(region), fresh })
+    }
+
+    /// Notes who uses the block. For a small one that is not worth a write that all threads share.
+    #[inline]
+    pub(crate) fn used_by(&mut self, tenant: &Tenant) {
+        self.set_user(|| Arc::downgrade(&tenant.0));
+    }
+
+    /// Keeps the block out of the pool, since no program's end would free it there.
+    pub(crate) fn used_once(&mut self) {
+        self.set_user(Weak::new);
+    }
+
+    #[inline]
+    fn set_user(&mut self, user: impl FnOnce() -> Weak<Tenancy>) {
+        if let Some(region) = self.region.as_mut().filter(|region| region.capacity > SMALL) {
+            region.user = Some(user());
+        }
     }
 
     /// A block whose first `bytes` bytes are zero.
@@ -144,9 +187,11 @@ impl Shelf {
     }
 }
 
+static PHYSICAL_BYTES: LazyLock<Option<usize>> = LazyLock::new(os::physical_bytes);
+
 /// How many bytes the shared pool keeps: an eighth of the machine's memory, and at most 4 GiB.
 static POOL_BYTES: LazyLock<usize> =
-    LazyLock::new(|| os::physical_bytes().map_or(1 << 30, |bytes| bytes / 8).min(u32::MAX as usize));
+    LazyLock::new(|| PHYSICAL_BYTES.map_or(1 << 30, |bytes| bytes / 8).min(u32::MAX as usize));
 
 /// Spare regions, oldest first.
 #[derive(Default)]
@@ -172,7 +217,7 @@ impl Pool {
 
     /// Adds a region, and gives those that there is no room for.
     fn keep(&mut self, region: Region, limit: usize) -> Vec<Region> {
-        if region.capacity > limit {
+        if region.capacity > limit || region.is_wanted() == Some(false) {
             return vec![region];
         }
         let mut evicted = Vec::new();
@@ -185,6 +230,14 @@ impl Pool {
         self.regions.push_back(region);
         evicted
     }
+
+    /// Gives the regions that no living program is known to want.
+    fn vacate(&mut self) -> VecDeque<Region> {
+        let vacated;
+        (self.regions, vacated) = self.regions.drain(..).partition(|region| region.is_wanted() == Some(true));
+        self.bytes = self.regions.iter().map(|region| region.capacity).sum();
+        vacated
+    }
 }
 
 /// An allocation, and the aligned part of it that is used.
@@ -193,6 +246,8 @@ struct Region {
     allocation: NonNull<u8>,
     start: NonNull<u8>,
     capacity: usize,
+    /// The program that used it last, if that is known.
+    user: Option<Weak<Tenancy>>,
 }
 
 // SAFETY: a region owns its bytes as a `Box<[u8]>` does, and is tied to no thread.
@@ -201,6 +256,11 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
+    /// Whether its last user lives, if that is known.
+    fn is_wanted(&self) -> Option<bool> {
+        self.user.as_ref().map(|user| user.strong_count() > 0)
+    }
+
     fn alignment(capacity: usize) -> usize {
         if capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGNMENT }
     }
@@ -212,7 +272,7 @@ impl Region {
     }
 
     fn allocate(capacity: usize) -> Option<Self> {
-        let layout = Self::layout(capacity)?;
+        let layout = Self::layout(capacity).filter(|_| could_exist(capacity))?;
         // SAFETY: the layout includes the padding, so its size is not zero.
         let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
         let padding = allocation.addr().get().wrapping_neg() % Self::alignment(capacity);
@@ -221,7 +281,7 @@ impl Region {
         if capacity >= HUGE_PAGE {
             os::advise_huge_pages(start, capacity);
         }
-        Some(Self { allocation, start, capacity })
+        Some(Self { allocation, start, capacity, user: None })
     }
 }
 
@@ -271,6 +331,22 @@ mod tests {
         }
         let taken: Vec<_> = std::iter::from_fn(|| Some(pool.take(512)?.capacity)).collect();
         assert_eq!(taken, [512, 640, 768]);
+    }
+
+    #[test]
+    fn the_pool_keeps_a_region_only_while_its_user_lives() {
+        let (mut pool, living, leaving) = (Pool::default(), Tenant::default(), Tenant::default());
+        let region = |capacity, tenant: Option<&Tenant>| {
+            let mut region = Region::allocate(capacity).unwrap();
+            region.user = tenant.map(|tenant| Arc::downgrade(&tenant.0));
+            region
+        };
+        for (capacity, tenant) in [(64, Some(&living)), (128, Some(&leaving)), (256, None)] {
+            assert!(pool.keep(region(capacity, tenant), usize::MAX).is_empty());
+        }
+        let late = region(512, Some(&leaving));
+        drop(leaving);
+        assert_eq!((pool.vacate().len(), pool.keep(late, usize::MAX).len(), pool.bytes), (2, 1, 64));
     }
 
     #[test]

@@ -3,7 +3,9 @@
 use std::ops::Deref;
 use std::{array, fmt};
 
-use kenaz_ir::{Failure, Fault, Span};
+use kenaz_ir::{Failure, Span};
+
+use super::Refusal;
 
 const INLINE_RANK: usize = 6;
 
@@ -57,8 +59,19 @@ pub(crate) fn byte_size(element_bytes: usize, shape: &[usize]) -> Option<usize> 
 /// The failure to allocate an array.
 #[cold]
 pub(crate) fn out_of_memory(shape: &[usize], span: Span) -> Failure {
-    let count = byte_size(1, shape).map_or(i64::MAX, |count| count as i64);
-    Failure { fault: Fault::OutOfMemory, values: vec![count.into()], span }
+    Failure::out_of_memory(element_count(shape), span)
+}
+
+/// The failure to get memory for an array.
+#[cold]
+pub(crate) fn refused(why: Refusal, element_bytes: usize, shape: &[usize], span: Span) -> Failure {
+    let Refusal::OverBudget { held, limit } = why else { return out_of_memory(shape, span) };
+    let count = element_count(shape);
+    Failure::over_budget(count, count.cast_unsigned().saturating_mul(element_bytes as u64), held, limit, span)
+}
+
+fn element_count(shape: &[usize]) -> i64 {
+    byte_size(1, shape).map_or(i64::MAX, |count| count as i64)
 }
 
 #[cfg(test)]

@@ -34,6 +34,20 @@ pub enum Returned {
     Placed(Shape),
 }
 
+impl Returned {
+    /// A copy as a value of the IR, unless memory is exhausted.
+    ///
+    /// # Panics
+    /// If the result was placed.
+    pub fn to_value(&self) -> Result<Value, Failure> {
+        match self {
+            Self::Scalar(scalar) => Ok(Value::Scalar(*scalar)),
+            Self::Array(buffer) => buffer.view().to_value().map(Value::Array),
+            Self::Placed(_) => panic!("a placed result lies in its caller's memory"),
+        }
+    }
+}
+
 impl Arg<'_> {
     /// A copy of a value of the IR, unless memory is exhausted.
     pub fn from_value(value: &Value) -> Result<Self, Failure> {
@@ -52,11 +66,11 @@ impl Arg<'_> {
         }
     }
 
-    /// A copy as a value of the IR.
+    /// A copy as a value of the IR, unless memory is exhausted.
     ///
     /// # Panics
     /// If an array has no dimension, or its elements do not fill its shape.
-    pub fn to_value(&self) -> Value {
+    pub fn to_value(&self) -> Result<Value, Failure> {
         self.peek().to_value()
     }
 
@@ -115,10 +129,10 @@ pub(super) enum Peek<'a> {
 }
 
 impl<'a> Peek<'a> {
-    pub(super) fn to_value(self) -> Value {
+    pub(super) fn to_value(self) -> Result<Value, Failure> {
         match self {
-            Self::Scalar(scalar) => Value::Scalar(scalar),
-            Self::Array(array) => Value::Array(array.view().to_value()),
+            Self::Scalar(scalar) => Ok(Value::Scalar(scalar)),
+            Self::Array(array) => array.view().to_value().map(Value::Array),
         }
     }
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::panic;
 
 use kenaz_imp::Slot;
-use kenaz_ir::{Failure, Value};
+use kenaz_ir::{Allowance, Failure, Value};
 
 use super::arg::{Peek, Words, take_words, unflatten};
 use super::context::{Call, Context, Stop};
@@ -29,17 +29,34 @@ impl Executable {
         places: &mut [Place],
         receive: &mut dyn FnMut(Returned),
     ) -> Result<MemoryStats, CallError> {
+        self.call_within(&Allowance::default(), args, places, receive)
+    }
+
+    /// A [`call`](Self::call) that can be cancelled, or has a memory budget.
+    ///
+    /// # Panics
+    /// As that does.
+    pub fn call_within(
+        &self,
+        allowance: &Allowance,
+        args: &mut [Arg],
+        places: &mut [Place],
+        receive: &mut dyn FnMut(Returned),
+    ) -> Result<MemoryStats, CallError> {
+        if allowance.is_cancelled() {
+            return Err(CallError::Cancelled);
+        }
         let interface = self.interface();
         let ((arg_count, result_count), mut words) = (self.word_counts(), Words::default());
         let (arg_words, result_words) = words.room_for(arg_count + result_count).split_at_mut(arg_count);
         flatten_args(args, interface, arg_words)?;
         prepare_places(places, &interface.results)?;
 
-        let mut call = Call::new(self);
+        let mut call = Call::new(self, allowance);
         let places = RefCell::new(places);
         let watch = Recording::begin().map(|recording| RefCell::new(Watch::new(recording, args)));
         let claim = |result: usize, claim: Claim| {
-            let start = places.borrow_mut().get_mut(result)?.claim(claim)?;
+            let start = places.borrow_mut().get_mut(result)?.claim(claim, &call.budget)?;
             watch
                 .iter()
                 .for_each(|watch| watch.borrow_mut().lend(start.as_ptr(), claim.count * claim.element_bytes));
@@ -67,7 +84,9 @@ impl Executable {
                 Peek::Array(array) if owners.keep_in_place(position, array) => {
                     receive(Returned::Placed(array.shape().into()));
                 }
-                Peek::Array(array) => receive(Returned::Array(owners.hand_over(array)?)),
+                Peek::Array(array) => {
+                    receive(Returned::Array(owners.hand_over(array)?.used_by(self.tenant())))
+                }
             }
         }
         let stats = owners.blocks.stats();
@@ -82,14 +101,8 @@ impl Executable {
     pub fn call_with_values(&self, args: &[Value]) -> Result<(Vec<Value>, MemoryStats), CallError> {
         let mut args = args.iter().map(Arg::from_value).collect::<Result<Vec<_>, _>>()?;
         let mut results = Vec::new();
-        let stats = self.call(&mut args, &mut [], &mut |result| {
-            results.push(match result {
-                Returned::Scalar(scalar) => Value::Scalar(scalar),
-                Returned::Array(buffer) => Value::Array(buffer.view().to_value()),
-                Returned::Placed(_) => unreachable!("no memory was offered"),
-            });
-        })?;
-        Ok((results, stats))
+        let stats = self.call(&mut args, &mut [], &mut |result| results.push(result.to_value()))?;
+        Ok((results.into_iter().collect::<Result<_, _>>()?, stats))
     }
 }
 

@@ -12,14 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use kenaz_imp::Site;
-use kenaz_ir::{Failure, Scalar, fill_template};
+use kenaz_ir::{Allowance, CancelToken, Failure, Scalar, fill_template};
 
 use super::arg::{Peek, read_words, unflatten};
 use super::foreign;
 use super::launch::{self, Team};
 use super::place::Claim;
 use super::watch::Watch;
-use crate::memory::{Block, Ledgers, byte_size, out_of_memory};
+use crate::memory::{Block, Budget, Ledgers, Refusal, byte_size, refused};
 use crate::{CallError, Executable};
 
 pub(super) type Status = c_int;
@@ -73,6 +73,7 @@ pub(crate) struct Context<'a> {
     workers: i64,
     worker: i64,
     sizes: *const i64,
+    halt: *const bool,
     pub(super) call: &'a Call<'a>,
     /// The other workers of the parallel launch that this thread is in.
     pub(super) team: Option<&'a Team<'a>>,
@@ -90,7 +91,10 @@ impl<'a> Context<'a> {
     ) -> Self {
         let workers = call.executable.workers().count() as i64;
         let sizes = call.executable.size_values().as_ptr();
-        Self { runtime: &RUNTIME, workers, worker: 0, sizes, call, team: None, claim_place, watch }
+        // Without a token, a poll still spares a thread its work once another has failed.
+        let halt =
+            call.allowance.token.as_ref().map_or(call.stopped.as_ptr().cast_const(), CancelToken::as_ptr);
+        Self { runtime: &RUNTIME, workers, worker: 0, sizes, halt, call, team: None, claim_place, watch }
     }
 
     /// For one worker of a parallel launch.
@@ -98,9 +102,16 @@ impl<'a> Context<'a> {
         Self { worker: worker as i64, team: Some(team), ..Self::of_caller(call, &|_, _| None, None) }
     }
 
-    /// Makes a block the call's own, and gives its address.
-    pub(super) fn adopt(&self, block: Block, bytes: usize) -> NonNull<u8> {
-        self.call.ledgers.enter(self.worker as usize, block, bytes)
+    /// Makes the block that `get` gives the call's own, if the budget has room, and gives its address.
+    #[inline]
+    pub(super) fn adopt(
+        &self,
+        bytes: usize,
+        get: impl FnOnce() -> Option<Block>,
+    ) -> Result<NonNull<u8>, Refusal> {
+        let mut block = self.call.budget.spend(bytes, get)?;
+        block.used_by(self.call.executable.tenant());
+        Ok(self.call.ledgers.enter(self.worker as usize, block, bytes))
     }
 
     fn site(&self, site: c_uint) -> &Site {
@@ -111,7 +122,9 @@ impl<'a> Context<'a> {
 /// What all threads of one call share.
 pub(super) struct Call<'a> {
     pub(super) executable: &'a Executable,
+    allowance: &'a Allowance,
     pub(super) ledgers: Ledgers,
+    pub(super) budget: Budget,
     stop: Mutex<Option<Stop>>,
     stopped: AtomicBool,
 }
@@ -124,9 +137,17 @@ pub(super) enum Stop {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub(super) fn new(executable: &'a Executable) -> Self {
+    pub(super) fn new(executable: &'a Executable, allowance: &'a Allowance) -> Self {
         let ledgers = Ledgers::new(executable.workers().count());
-        Self { executable, ledgers, stop: Mutex::new(None), stopped: AtomicBool::new(false) }
+        let budget = Budget::new(allowance.memory_budget);
+        Self {
+            executable,
+            allowance,
+            ledgers,
+            budget,
+            stop: Mutex::new(None),
+            stopped: AtomicBool::new(false),
+        }
     }
 
     /// Tells every thread to stop. The first cause is kept, unless a panic follows an error.
@@ -140,14 +161,18 @@ impl<'a> Call<'a> {
         STOPPED
     }
 
+    /// Whether to go on. It never returns to success, since neither flag is ever cleared. So if any worker
+    /// has skipped work, the caller sees that once it has waited for them.
+    #[inline]
     pub(super) fn status(&self) -> Status {
-        if self.stopped.load(Ordering::Relaxed) { STOPPED } else { SUCCESS }
+        if self.stopped.load(Ordering::Relaxed) || self.allowance.is_cancelled() { STOPPED } else { SUCCESS }
     }
 
     /// Frees the blocks of a call that has stopped, and gives the cause.
     pub(super) fn into_stop(self) -> Stop {
         let stop = self.stop.into_inner().unwrap_or_else(PoisonError::into_inner);
-        stop.expect("generated code fails only with a status that the runtime gave it")
+        let cancelled = self.allowance.is_cancelled().then_some(Stop::Error(CallError::Cancelled));
+        stop.or(cancelled).expect("generated code stops only when the runtime has a cause")
     }
 }
 
@@ -166,30 +191,30 @@ unsafe extern "C" fn allocate(
     let shape = unsafe { read_words(extents.cast(), rank as usize) };
     let (element_bytes, zeroed) = (element_bytes as usize, zeroed != 0);
 
-    let start = byte_size(element_bytes, shape).and_then(|bytes| {
-        let placed = usize::try_from(result).ok().and_then(|result| {
-            let overwritten = context.call.executable.defines_every_element();
-            (context.claim_place)(
-                result,
-                Claim { element_bytes, count: bytes / element_bytes, zeroed, overwritten },
-            )
-        });
-        placed.or_else(|| {
-            let block = if zeroed { Block::zeroed(bytes) } else { Block::new(bytes) };
-            Some(context.adopt(block?, bytes))
-        })
+    let size = byte_size(element_bytes, shape);
+    let placed = usize::try_from(result).ok().zip(size).and_then(|(result, bytes)| {
+        let overwritten = context.call.executable.defines_every_element();
+        (context.claim_place)(
+            result,
+            Claim { element_bytes, count: bytes / element_bytes, zeroed, overwritten },
+        )
     });
-    if start.is_none() {
+    let block = || size.and_then(if zeroed { Block::zeroed } else { Block::new });
+    let start = placed.map_or_else(|| context.adopt(size.unwrap_or(usize::MAX), block), Ok);
+    if let Err(why) = start {
         let &Site::Allocate(span) = context.site(site) else { panic!("site {site} is not an allocation") };
-        context.call.stop(Stop::Error(out_of_memory(shape, span).into()));
+        context.call.stop(Stop::Error(refused(why, element_bytes, shape, span).into()));
     }
-    start
+    start.ok()
 }
 
 /// An address that starts none of the call's blocks is ignored.
 extern "C" fn free(context: &Context, block: *const u8) {
-    if !block.is_null() {
-        drop(context.call.ledgers.remove(context.worker as usize, block));
+    if !block.is_null()
+        && let Some((block, bytes)) = context.call.ledgers.remove(context.worker as usize, block)
+    {
+        drop(block);
+        context.call.budget.refund(bytes);
     }
 }
 
@@ -217,8 +242,11 @@ unsafe extern "C" fn fail(context: &Context, site: c_uint, words: *const u64) ->
 unsafe extern "C" fn print(context: &Context, site: c_uint, words: *const u64) {
     let Site::Print { template, values } = context.site(site) else { panic!("site {site} is not a print") };
     // SAFETY: the caller's promise. The arrays are copied before generated code goes on.
-    let values: Vec<_> = unsafe { unflatten(values, words) }.map(Peek::to_value).collect();
-    let line = fill_template(template, &values) + "\n";
+    let values: Result<Vec<_>, _> = unsafe { unflatten(values, words) }.map(Peek::to_value).collect();
+    let line = match values {
+        Ok(values) => fill_template(template, &values) + "\n",
+        Err(_) => format!("(out of memory for a line of `{template}`)\n"),
+    };
     // A closed standard error is no reason to stop a program.
     let _ = io::stderr().write_all(line.as_bytes());
 }

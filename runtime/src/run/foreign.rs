@@ -7,12 +7,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use kenaz_imp::ForeignFunction;
-use kenaz_ir::Failure;
+use kenaz_ir::{Failure, Span};
 use smallvec::SmallVec;
 
 use super::arg::{Words, take_words, unflatten, word_count};
 use super::context::{Context, SUCCESS, Status, Stop};
-use crate::{Arg, CallError};
+use crate::memory::refused;
+use crate::{Arg, CallError, Shape};
 
 type Implementation = dyn Fn(&[Arg], &mut dyn FnMut(Arg)) -> Result<(), Failure> + Send + Sync;
 
@@ -92,8 +93,9 @@ fn run(
             result.replace_by_copy(words)?;
         }
         if let Arg::Owned(buffer) = result {
-            let (block, bytes) = buffer.into_block();
-            context.adopt(block, bytes);
+            let (shape, (block, bytes)) = (Shape::from(buffer.shape()), buffer.into_block());
+            let adopted = context.adopt(bytes, || Some(block));
+            adopted.map_err(|why| refused(why, slot.prim.bytes(), &shape, Span::UNKNOWN))?;
         }
         Ok::<_, CallError>(())
     };

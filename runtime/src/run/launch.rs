@@ -70,8 +70,11 @@ unsafe fn run_threads(
     let call = context.call;
     let workers = call.executable.workers();
     if !parallel || threads <= 1 || workers.count() == 1 {
-        // SAFETY: the caller's promise.
-        let mut statuses = (0..threads).map(|thread| unsafe { kernel(context, uses, thread) });
+        let mut statuses = (0..threads).map(|thread| match call.status() {
+            // SAFETY: the caller's promise.
+            SUCCESS => unsafe { kernel(context, uses, thread) },
+            stopped => stopped,
+        });
         return statuses.find(|&status| status != SUCCESS).unwrap_or(SUCCESS);
     }
     let (next, turn) = Default::default();
@@ -83,7 +86,7 @@ unsafe fn run_threads(
 impl Team<'_> {
     fn work(&self, worker: usize) {
         let context = Context::of_worker(self.call, self, worker);
-        // A kernel that fails has stopped the call already, so its status adds nothing.
+        // A kernel ends early only once the call has stopped, so its status adds nothing.
         while self.call.status() == SUCCESS {
             let thread = self.next.0.fetch_add(1, Ordering::Relaxed);
             if thread >= self.threads {

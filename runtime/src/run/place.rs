@@ -9,6 +9,7 @@ use kenaz_imp::Slot;
 use kenaz_ir::Prim;
 
 use crate::Element;
+use crate::memory::{Budget, could_exist};
 
 /// Memory in which a result may be built, which saves allocating and copying it. Whether it was
 /// used shows in the [`Returned`](crate::Returned) value. If not, or if the call fails, it holds
@@ -62,8 +63,9 @@ impl<'a> Place<'a> {
         self.memory.as_ref().is_none_or(|&(prim, _)| prim == result.prim && result.rank > 0)
     }
 
-    /// The address of room for the elements, if the place has it and is still free.
-    pub(super) fn claim(&mut self, claim: Claim) -> Option<NonNull<u8>> {
+    /// The address of room for the elements, if the place has it and is still free. Memory that a vector
+    /// grows by counts against the budget.
+    pub(super) fn claim(&mut self, claim: Claim, budget: &Budget) -> Option<NonNull<u8>> {
         let (prim, memory) = self.memory.as_mut()?;
         if self.claimed.is_some() || claim.count == 0 || claim.element_bytes != prim.bytes() {
             return None;
@@ -71,7 +73,7 @@ impl<'a> Place<'a> {
         let size = claim.count * claim.element_bytes;
         let start = match memory {
             Memory::Fixed(bytes) => NonNull::new(bytes.as_mut_ptr()).filter(|_| bytes.len() == size)?,
-            Memory::Resizable(vec) => vec.make_room(claim.count, !claim.overwritten)?,
+            Memory::Resizable(vec) => vec.make_room(claim.count, !claim.overwritten, budget)?,
         };
         if claim.zeroed {
             // SAFETY: there is room for `count` elements, and zero is a value of each type.
@@ -104,7 +106,7 @@ trait Resizable: Debug {
     /// The address of room for `count` elements, unless memory is exhausted. Without `initialise`,
     /// those past the length are left as they are, which spares a filter from clearing room for
     /// its worst case on every call.
-    fn make_room(&mut self, count: usize, initialise: bool) -> Option<NonNull<u8>>;
+    fn make_room(&mut self, count: usize, initialise: bool, budget: &Budget) -> Option<NonNull<u8>>;
 
     /// # Safety
     /// As for [`Vec::set_len`].
@@ -112,11 +114,11 @@ trait Resizable: Debug {
 }
 
 impl<T: Element> Resizable for Vec<T> {
-    fn make_room(&mut self, count: usize, initialise: bool) -> Option<NonNull<u8>> {
+    fn make_room(&mut self, count: usize, initialise: bool, budget: &Budget) -> Option<NonNull<u8>> {
         if count > self.capacity() {
             // Growing in place would copy elements that are about to be overwritten.
-            let mut larger = Self::new();
-            larger.try_reserve_exact(count).ok()?;
+            let (mut larger, bytes) = (Self::new(), count * size_of::<T>());
+            budget.spend(bytes, || could_exist(bytes).then(|| larger.try_reserve_exact(count).ok())?).ok()?;
             *self = larger;
         }
         if initialise {

@@ -16,6 +16,7 @@ impl<D: Device> Interpreter<'_, D> {
         contents: Contents,
         span: Span,
     ) -> Outcome<Address, D> {
+        self.queue.afford(prim, count, span)?;
         let buffer = match allocate(self.queue.device(), prim, count, contents, span) {
             Err(Error::Failed(_)) if self.queue.close_journal()? => {
                 allocate(self.queue.device(), prim, count, contents, span)?
@@ -23,6 +24,7 @@ impl<D: Device> Interpreter<'_, D> {
             outcome => outcome?,
         };
         let address = self.blocks.insert(DeviceBlock { buffer, prim, count, owner: Owner::Call });
+        self.queue.block_bytes = self.blocks.bytes_of_call();
         if let Some(watcher) = self.queue.host.watcher() {
             watcher.holds(self.blocks.bytes_of_call());
         }
@@ -35,6 +37,7 @@ impl<D: Device> Interpreter<'_, D> {
                 .blocks
                 .take(address)
                 .ok_or_else(|| undefined(self.span, "frees a block that it does not own"))?;
+            self.queue.block_bytes = self.blocks.bytes_of_call();
             self.queue.free(buffer, count as u64 * prim.bytes() as u64);
         }
         Ok(())

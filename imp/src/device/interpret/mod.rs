@@ -82,7 +82,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
         Self {
             loaded,
             program,
-            queue: Queue::new(device, host, &program.sites),
+            queue: Queue::new(device, host, program),
             constants: constants.collect(),
             blocks,
             vars: vec![Word::Address(Address::NULL); program.var_count as usize],
@@ -102,6 +102,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
             (waited, outcome) => waited.and(outcome),
         };
         let results = outcome.map(|words| self.take_results(entry.result_slots, &words));
+        self.queue.idle_device().obey(None);
         self.blocks.drain().for_each(|buffer| self.queue.idle_device().free(buffer));
         results
     }
@@ -115,6 +116,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
     }
 
     fn scoped<T>(&mut self, run: impl FnOnce(&mut Self) -> Outcome<T, D>) -> Outcome<T, D> {
+        self.queue.poll()?;
         let outer = self.scratch.len();
         let result = run(self)?;
         self.scratch.split_off(outer).into_iter().try_for_each(|address| self.free(address))?;
@@ -248,7 +250,9 @@ impl<'r, D: Device> Interpreter<'r, D> {
     fn call_foreign(&mut self, position: usize, args: &[Word]) -> Outcome<Vec<Word>, D> {
         let function = &self.program.foreign[position];
         let args = self.fetch(&function.param_slots, args)?;
-        let results = self.queue.host.call_foreign(position, &args).map_err(Error::Foreign)?;
+        let results = self.queue.host.call_foreign(position, &args);
+        self.queue.poll()?;
+        let results = results.map_err(Error::Foreign)?;
         let (mut slots, mut words) = (Vec::new(), Vec::new());
         for result in &results {
             let device =
@@ -256,6 +260,7 @@ impl<'r, D: Device> Interpreter<'r, D> {
             let result = DeviceValue::upload(device, result)?;
             slots.push(result.slot());
             words.extend(self.flatten(result, Owner::Call));
+            self.queue.block_bytes = self.blocks.bytes_of_call();
         }
         check_slots(
             &format!("the results of `{}`", function.name),
