@@ -1,6 +1,8 @@
 //! From a program at any stage to loaded native code.
 #![expect(unsafe_code, reason = "decides which code may run")]
 
+use std::sync::Arc;
+
 use kenaz_codegen_cpu::cranelift::Clif;
 use kenaz_imp::{Bump, ForeignFunction, Site, SizeError, Sizes, Slot};
 use kenaz_ir::text::Listing;
@@ -19,7 +21,7 @@ pub struct Executable {
     interface: Interface,
     /// In the order of `interface.foreign`.
     foreign: Vec<Foreign>,
-    workers: &'static Workers,
+    workers: Arc<Workers>,
     /// How many words the flattened arguments take, and how many the results.
     word_counts: (usize, usize),
     defines_every_element: bool,
@@ -178,7 +180,16 @@ impl Executable {
         let workers = Workers::shared(config.threads);
         let word_counts = (word_count(&interface.params), word_count(&interface.results));
         let size_values = values(&interface.sizes);
-        Ok(Self { code, interface, foreign, workers, word_counts, defines_every_element: false, size_values, tenant: Tenant::default() })
+        Ok(Self {
+            code,
+            interface,
+            foreign,
+            workers,
+            word_counts,
+            defines_every_element: false,
+            size_values,
+            tenant: Tenant::default(),
+        })
     }
 
     /// The named sizes, and the values that calls use.
@@ -239,8 +250,8 @@ impl Executable {
         self.word_counts
     }
 
-    pub(crate) fn workers(&self) -> &'static Workers {
-        self.workers
+    pub(crate) fn workers(&self) -> &Workers {
+        &self.workers
     }
 
     /// Whether every element of every array is known to be written before it is read or returned.

@@ -8,8 +8,8 @@ use kenaz_imp::Sizes;
 use kenaz_ir::{Allowance, CancelToken, Program, Stage, Value, interpret};
 use kenaz_passes::Options;
 use kenaz_runtime::{
-    Arg, Buffer, BuildError, Config, DeviceError, DeviceExecutable, DeviceReturned, Executable,
-    Keep, MemoryStats, Origin, Returned, SharedDevice, Tier,
+    Arg, Buffer, BuildError, Config, DeviceError, DeviceExecutable, DeviceReturned, Executable, Keep,
+    MemoryStats, Origin, Returned, SharedDevice, Tier,
 };
 
 use super::foreign::Implementations;

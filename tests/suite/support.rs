@@ -88,6 +88,12 @@ pub(crate) fn on_targets(names: &[&str], test: impl Fn(&Target) -> Outcome) {
     run_on(&[names], test);
 }
 
+/// Runs `test` once for each way in which a program runs, with the default settings.
+#[track_caller]
+pub(crate) fn on_each_backend(test: impl Fn(&Target) -> Outcome) {
+    run_on(&[&["interp", "cpu", "cpu-cranelift", "sim", "gpu"]], test);
+}
+
 /// Runs `test` only with each version of its nests forced in turn.
 #[track_caller]
 pub(crate) fn on_every_version(test: impl Fn(&Target) -> Outcome) {

@@ -36,9 +36,15 @@ pub(crate) struct Workers {
 }
 
 #[derive(Debug)]
-#[repr(align(128))]
 struct Helper {
+    /// Its thread ends when this is dropped.
     pool: ThreadPool,
+    inbox: Arc<Inbox>,
+}
+
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Inbox {
     /// Only a hint.
     is_awake: AtomicBool,
     unread_invitations: AtomicUsize,
@@ -57,14 +63,14 @@ thread_local! {
 }
 
 impl Workers {
-    /// The workers that all executables with this count share.
-    pub(crate) fn shared(count: usize) -> &'static Self {
-        static ALL: Mutex<Vec<&Workers>> = Mutex::new(Vec::new());
+    /// The workers that all executables with this count share. Those that none uses end when another count
+    /// is asked for.
+    pub(crate) fn shared(count: usize) -> Arc<Self> {
+        static ALL: Mutex<Vec<Arc<Workers>>> = Mutex::new(Vec::new());
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().copied().find(|workers| workers.count == count).unwrap_or_else(|| {
-            all.push(Box::leak(Box::new(Self { count, helpers: OnceLock::new() })));
-            all[all.len() - 1]
-        })
+        all.retain(|workers| workers.count == count || Arc::strong_count(workers) > 1);
+        let known = all.iter().find(|workers| workers.count == count).cloned();
+        known.unwrap_or_else(|| Arc::clone(all.push_mut(Arc::new(Self { count, helpers: OnceLock::new() }))))
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -73,7 +79,7 @@ impl Workers {
 
     /// Runs `work(0)` here, and `work(worker)` on each helper that arrives before that returns,
     /// for distinct numbers below `count` and `limit`. It returns when all of those have.
-    pub(super) fn share(&'static self, limit: usize, work: Work) {
+    pub(super) fn share(&self, limit: usize, work: Work) {
         // SAFETY: helpers reach `work` only while they hold the invitation's lock. Before this
         // function returns or unwinds, `Withdraw` waits for them and removes the reference.
         let lent = unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) };
@@ -95,7 +101,7 @@ impl Workers {
         let start = |worker| {
             let builder = ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES);
             let pool = builder.thread_name(move |_| format!("kenaz-{worker}")).build().ok()?;
-            Some(Helper { pool, unread_invitations: AtomicUsize::new(0), is_awake: AtomicBool::new(false) })
+            Some(Helper { pool, inbox: Arc::default() })
         };
         self.helpers.get_or_init(|| (1..self.count).map_while(start).collect())
     }
@@ -103,21 +109,23 @@ impl Workers {
 
 impl Helper {
     /// Returns whether the helper had to be woken.
-    fn invite(&'static self, invitation: &Arc<Invitation>, worker: usize) -> bool {
-        if self.unread_invitations.load(Ordering::Relaxed) >= BACKLOG {
+    fn invite(&self, invitation: &Arc<Invitation>, worker: usize) -> bool {
+        if self.inbox.unread_invitations.load(Ordering::Relaxed) >= BACKLOG {
             return false;
         }
-        let was_asleep = !self.is_awake.swap(true, Ordering::Relaxed);
-        let invitation = Arc::clone(invitation);
-        self.unread_invitations.fetch_add(1, Ordering::Relaxed);
+        let was_asleep = !self.inbox.is_awake.swap(true, Ordering::Relaxed);
+        let (invitation, inbox) = (Arc::clone(invitation), Arc::clone(&self.inbox));
+        inbox.unread_invitations.fetch_add(1, Ordering::Relaxed);
         self.pool.spawn(move || {
-            self.unread_invitations.fetch_sub(1, Ordering::Relaxed);
+            inbox.unread_invitations.fetch_sub(1, Ordering::Relaxed);
             invitation.accept(worker);
-            self.linger();
+            inbox.linger();
         });
         was_asleep
     }
+}
 
+impl Inbox {
     /// Returns to the pool, which would soon sleep, when there is another invitation or none seems to come.
     fn linger(&self) {
         let (start, mut backoff) = (Instant::now(), Backoff::default());

@@ -1,6 +1,8 @@
 //! Compiling and calling.
 
+mod budget;
 mod cache;
+mod cancelling;
 mod child;
 mod derive;
 mod destinations;
@@ -9,6 +11,8 @@ mod errors;
 mod foreign;
 mod heap;
 mod inputs;
+#[cfg(target_os = "linux")]
+mod process;
 mod profiles;
 mod programs;
 mod threads;
