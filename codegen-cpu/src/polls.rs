@@ -23,7 +23,7 @@
 use kenaz_imp::{
     Block, Builder, Bump, Expr, Function, Instr, Part, Program, Rewrite, Stmt, Var, VectorOp, for_each_stmt,
 };
-use kenaz_ir::ScalarOp;
+use kenaz_ir::{ScalarOp, stack};
 use rustc_hash::FxHashMap;
 
 /// The operations that may run between polls: about a millisecond.
@@ -37,8 +37,9 @@ const UNKNOWN: u64 = u64::MAX;
 pub fn add_polls<'a>(arena: &'a Bump, program: &Program<'a>) -> Program<'a> {
     let b = Builder::resume(arena, program);
     let mut polls = Polls { b: &b, work: 0 };
-    let mut functions: Vec<_> =
-        program.functions.iter().map(|f| Function { body: polls.block(f.body), ..*f }).collect();
+    let mut functions: Vec<_> = stack::with_room(|| {
+        program.functions.iter().map(|f| Function { body: polls.block(f.body), ..*f }).collect()
+    });
     // Calls multiply with no loop: each function may call the one before it twice.
     functions.iter_mut().rev().skip(1).for_each(|callee| callee.body = polls.polled(callee.body));
     b.finish(functions, program.foreign.clone())

@@ -13,6 +13,9 @@ pub struct CpuTarget {
     pub streaming_bytes: u64,
     /// The second-level cache of one core, which blocks of tiles are sized for. It changes no result.
     pub cache_bytes: u32,
+    /// The size from which a function or a kernel is [split](crate::split_functions), in nodes of
+    /// expressions. A statement has about four. It changes no result.
+    pub function_nodes: usize,
 }
 
 /// A set of instructions.
@@ -42,7 +45,7 @@ impl CpuTarget {
             Isa::Avx2 | Isa::Neon => 512 << 10,
             Isa::Avx512 => 1 << 20,
         };
-        Self { isa, vector_bits, streaming_bytes: 8 << 20, cache_bytes }
+        Self { isa, vector_bits, streaming_bytes: 8 << 20, cache_bytes, function_nodes: 12_000 }
     }
 
     /// The same machine as Cranelift can use it: with 16 registers of 128 bits on x86, and with no

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use kenaz_ir::text::Listing;
-use kenaz_ir::{ScalarOp, Span};
+use kenaz_ir::{ScalarOp, Span, stack};
 
 use crate::{
     AtomicOp, Block, Callee, Contents, DeviceOp, DeviceQuery, Expr, Instr, LaneOp, Program, Query, Site,
@@ -13,13 +13,13 @@ use crate::{
 impl Program<'_> {
     /// The text that [`Display`] gives, with the source position of each line.
     pub fn listing(&self) -> Listing {
-        Printer::list(self, false)
+        stack::with_room(|| Printer::list(self, false))
     }
 }
 
 impl Display for Program<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        Printer::list(self, f.alternate()).fmt(f)
+        stack::with_room(|| Printer::list(self, f.alternate())).fmt(f)
     }
 }
 

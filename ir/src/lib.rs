@@ -18,6 +18,8 @@ pub mod remark;
 mod scalar;
 mod segmented;
 mod span;
+#[doc(hidden)]
+pub mod stack;
 pub mod stages;
 mod substitute;
 pub mod text;
@@ -41,4 +43,4 @@ pub use substitute::Substitution;
 pub use traverse::{Part, PartMut};
 pub use types::{Atom, Type, VarId, Vars};
 pub use value::{ArrayValue, Value};
-pub use verify::{MAX_NESTING, Rule, Verified, VerifyError};
+pub use verify::{MAX_NESTING, MAX_RANK, MAX_STATEMENTS, Rule, Verified, VerifyError};

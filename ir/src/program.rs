@@ -1,6 +1,8 @@
 //! Programs, functions, bodies and statements.
 
-use crate::{Atom, Op, Span, VarId, Vars};
+use std::mem;
+
+use crate::{Atom, Op, Span, VarId, Vars, stack};
 
 /// How far a program has come through the pipeline. It decides which operations may appear and
 /// what they may assume.
@@ -59,6 +61,18 @@ pub struct Function {
     pub body: Body,
 }
 
+/// Takes the bodies apart one by one, since a program that is refused may nest to any depth.
+impl Drop for Function {
+    fn drop(&mut self) {
+        let mut pending = vec![mem::take(&mut self.body.stmts)];
+        while let Some(stmts) = pending.pop() {
+            for mut stmt in stmts {
+                stmt.op.for_each_body_mut(|body| pending.push(mem::take(&mut body.stmts)));
+            }
+        }
+    }
+}
+
 /// What becomes of the calls of a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -73,7 +87,7 @@ pub enum Linkage {
 }
 
 /// A sequence of statements with parameters and results. It sees the variables around it.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Body {
     /// Bound by the enclosing operation or by the caller.
     pub params: Vec<VarId>,
@@ -81,6 +95,13 @@ pub struct Body {
     pub stmts: Vec<Stmt>,
     /// Handed to the enclosing operation or to the caller.
     pub results: Vec<Atom>,
+}
+
+impl Clone for Body {
+    fn clone(&self) -> Self {
+        let Self { params, stmts, results } = self;
+        Self { params: params.clone(), stmts: stack::with_room(|| stmts.clone()), results: results.clone() }
+    }
 }
 
 /// One operation and the names of its results.

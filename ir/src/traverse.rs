@@ -3,7 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use crate::{
-    Atom, Body, Check, Conflict, Fault, Function, Map, Monoid, Op, Scatter, SegKind, SegOp, Stmt, VarId, Vars,
+    Atom, Body, Check, Conflict, Fault, Function, FunctionId, Map, Monoid, Op, Scatter, SegKind, SegOp, Stmt,
+    VarId, Vars,
 };
 
 /// A direct part of an operation.
@@ -172,11 +173,19 @@ impl Op {
     /// Whether the operation must run even if nothing uses its results: it may print or reach
     /// an `assert`.
     pub fn is_observable(&self, functions: &[Function]) -> bool {
+        self.reaches_effect(functions, &mut FxHashSet::default())
+    }
+
+    /// `searched` has the functions that are known to have none. Without it, functions that each call
+    /// the one before twice would take exponential time.
+    fn reaches_effect(&self, functions: &[Function], searched: &mut FxHashSet<FunctionId>) -> bool {
         self.any(&mut |op| match op {
             Op::Print { .. } | Op::Check(Check { fault: Fault::Assertion(_), .. }) => true,
-            Op::Call { function, .. } => {
-                functions[function.0].body.stmts.iter().any(|stmt| stmt.op.is_observable(functions))
-            }
+            Op::Call { function, .. } if searched.insert(*function) => functions[function.0]
+                .body
+                .stmts
+                .iter()
+                .any(|stmt| stmt.op.reaches_effect(functions, searched)),
             _ => false,
         })
     }

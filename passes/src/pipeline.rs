@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use kenaz_ir::{Program, Stage};
+use kenaz_ir::{Program, Stage, stack};
 
 use crate::fusion::{FusionOptions, TargetKind, fuse};
 use crate::{checks, contract, elect, inline, memory, simplify, steps};
@@ -44,7 +44,8 @@ impl Default for Options {
 /// # Panics
 /// If the program does not verify or is at a later stage.
 pub fn optimise(program: Program, options: &Options) -> Program {
-    Pass::pipeline(options).into_iter().fold(program, |program, pass| pass.run(program, options))
+    let passes = Pass::pipeline(options).into_iter();
+    stack::with_room(|| passes.fold(program, |program, pass| pass.run(program, options)))
 }
 
 macro_rules! passes {
@@ -109,6 +110,10 @@ impl Pass {
     pub fn run(self, program: Program, options: &Options) -> Program {
         assert!(self.accepts(program.stage), "`{}` does not take the {:?} stage", self.name(), program.stage);
         let _span = tracing::info_span!("pass", name = self.name()).entered();
+        stack::with_room(|| self.run_and_verify(program, options))
+    }
+
+    fn run_and_verify(self, program: Program, options: &Options) -> Program {
         let program = match self {
             Self::Inline => inline::inline(program, &options.implemented),
             Self::Prune => simplify::prune(program),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kenaz_codegen_cpu::cranelift::Clif;
 use kenaz_imp::{Bump, ForeignFunction, Site, SizeError, Sizes, Slot};
 use kenaz_ir::text::Listing;
-use kenaz_ir::{Op, Program, Stage, Verified};
+use kenaz_ir::{Op, Program, Stage, Verified, stack};
 use kenaz_passes::Options;
 
 use crate::build::{self, JitCode, Library};
@@ -102,7 +102,7 @@ impl Executable {
         let c = || generate::for_cpu(program, options, foreign, &config.cpu, &mut |_| ());
         let clif = || generate::for_cranelift(program, options, foreign, &config.cpu, &mut |_| ());
         // SAFETY: the passes, the lowering, the vectoriser and the emitters keep what the caller promised.
-        unsafe { Self::from_either(c, clif, foreign, config) }
+        stack::with_room(|| unsafe { Self::from_either(c, clif, foreign, config) })
     }
 
     /// Vectorises and compiles ImpCode.

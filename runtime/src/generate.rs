@@ -4,7 +4,7 @@
 //! Each step is a `tracing` span at the info level, and an observer sees its result.
 
 use kenaz_codegen_cpu::cranelift::{Clif, emit_clif};
-use kenaz_codegen_cpu::{CpuTarget, add_polls, list_c, vectorise};
+use kenaz_codegen_cpu::{CpuTarget, add_polls, list_c, split_functions, vectorise};
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_codegen_wgpu::{GpuTarget, Unsupported};
 use kenaz_imp::device::OwnedProgram;
@@ -118,6 +118,7 @@ fn vectorised<'a>(
     observe: &mut dyn FnMut(Step),
 ) -> kenaz_imp::Program<'a> {
     let program = info_span!("vectorise").in_scope(|| add_polls(arena, &vectorise(arena, program, cpu)));
+    let program = info_span!("split").in_scope(|| split_functions(arena, program, cpu));
     debug_assert_eq!(kenaz_imp::verify(&program, Machine::Cpu).map_err(|error| error.to_string()), Ok(()));
     observe(Step::Vectorised(&program));
     program

@@ -37,7 +37,8 @@ struct Details {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The closure misused a traced value, or the IR is not a valid source-stage program.
+    /// The closure misused a traced value, the IR is not a valid source-stage program, or the program
+    /// passes a limit on its size, nesting or rank.
     Program,
     /// A `KENAZ_` variable, a setting of the [`Target`](crate::Target) or a named size has a bad value.
     Settings,
@@ -113,7 +114,10 @@ impl From<Failure> for Error {
 
 impl From<VerifyError> for Error {
     fn from(error: VerifyError) -> Self {
-        Self::new(ErrorKind::Program, error)
+        let span = error.span;
+        let mut error = Self::new(ErrorKind::Program, error);
+        error.0.span = span;
+        error
     }
 }
 

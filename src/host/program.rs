@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use kenaz_imp::Sizes;
-use kenaz_ir::{Allowance, CancelToken, Program, Stage, Value, interpret};
+use kenaz_ir::{Allowance, CancelToken, Program, Stage, Value, interpret, stack};
 use kenaz_passes::Options;
 use kenaz_runtime::{
     Arg, Buffer, BuildError, Config, DeviceError, DeviceExecutable, DeviceReturned, Executable, Keep,
@@ -92,6 +92,10 @@ impl Recipe {
 
 impl CompiledProgram {
     pub(super) fn new(target: &Target, source: Program, foreign: Implementations) -> Result<Self, Error> {
+        stack::with_room(|| Self::compile(target, source, foreign))
+    }
+
+    fn compile(target: &Target, source: Program, foreign: Implementations) -> Result<Self, Error> {
         let config = target.config()?;
         let options = target.options();
         let mut allowance = Allowance::default();
@@ -300,7 +304,7 @@ impl CompiledProgram {
 
 /// A variant, which is compiled on first use. A failure is not kept, so the next call tries again.
 fn variant<E>(known: &OnceLock<E>, compile: impl FnOnce() -> Result<E, Error>) -> Result<&E, Error> {
-    known.get().map_or_else(|| compile().map(|compiled| known.get_or_init(|| compiled)), Ok)
+    known.get().map_or_else(|| stack::with_room(compile).map(|compiled| known.get_or_init(|| compiled)), Ok)
 }
 
 fn interpret(program: &Program, args: &[Value], allowance: &Allowance) -> Result<Vec<Value>, Error> {

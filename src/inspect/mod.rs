@@ -17,7 +17,7 @@ use kenaz_codegen_wgpu::wgsl::{ShaderError, WgslFunction};
 use kenaz_codegen_wgpu::{GpuTarget, emit_wgsl};
 use kenaz_ir::remark::{self, Remark};
 use kenaz_ir::text::Listing;
-use kenaz_ir::{Atom, Program, Span, Stage, Verified};
+use kenaz_ir::{Atom, Program, Span, Stage, Verified, stack};
 use kenaz_passes::Options;
 use kenaz_runtime::generate::{self, Step};
 use kenaz_runtime::{BuildError, DeviceError, Profile, Tier};
@@ -183,7 +183,8 @@ impl Subject {
                 (dataflow, thresholds) = (Dataflow::of(code), explain::thresholds(code));
             }
         };
-        let (code, mut remarks) = remark::collect(|| self.generate(source, donated, &mut observe));
+        let (code, mut remarks) =
+            stack::with_room(|| remark::collect(|| self.generate(source, donated, &mut observe)));
         explain::add_thresholds(&mut remarks, thresholds);
         if let Some((language, listing)) = code? {
             stages.finish_with(language, listing);

@@ -25,10 +25,7 @@ pub(crate) struct Traced {
 pub(crate) fn trace_program<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Result<Traced, TraceError> {
     let running = Running::start();
     let _op = Operation::begin();
-    let body = function_body(f);
-    if let Some(error) = running.first_error() {
-        return Err(error);
-    }
+    let body = running.outcome(|| function_body(f))?;
     Ok(trace::with(|trace| {
         let mut builder = mem::take(&mut trace.builder);
         builder.define(ENTRY_NAME, Linkage::Host, body);

@@ -4,15 +4,20 @@
 //! what they push, so a panic in a user's closure leaves the stack sound. Operations cannot return
 //! errors, so a mistake is recorded, a stand-in of the right type takes the place of the bad
 //! operand, and `compile` reports the first mistake when the closure has returned.
+//!
+//! A closure that passes a limit may never return: it may be a Rust function that calls itself under
+//! a traced condition. So that mistake unwinds the closure, where the build allows unwinding.
 
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
 
-use kenaz_ir::{Atom, Body, Builder, Span};
+use kenaz_ir::{Atom, Body, Builder, MAX_NESTING, MAX_STATEMENTS, Span, stack};
 
 thread_local! {
     static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
@@ -51,6 +56,16 @@ pub(super) enum Mistake {
     ArrayInAssertion,
     #[error("a boundary function of {function} indices does not fit a stencil of rank {stencil}")]
     BoundaryRank { function: usize, stencil: usize },
+    #[error(
+        "bodies nest more than {MAX_NESTING} deep; tracing takes both sides of a branch, so a Rust function \
+         cannot stop calling itself on a traced condition"
+    )]
+    TooDeep,
+    #[error(
+        "the program has more than {MAX_STATEMENTS} statements; tracing unrolls a Rust loop, so use a loop \
+         of the language"
+    )]
+    TooLarge,
 }
 
 /// Unique in the process.
@@ -173,8 +188,16 @@ impl Running {
         Self(id)
     }
 
-    pub(super) fn first_error(&self) -> Option<TraceError> {
-        first_errors().get(&self.0).cloned().flatten()
+    /// What a user's closure gives, or else the first mistake that it made.
+    pub(super) fn outcome<R>(&self, closure: impl FnOnce() -> R) -> Result<R, TraceError> {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(closure));
+        let first_error = first_errors().get(&self.0).cloned().flatten();
+        match (outcome, first_error) {
+            (Ok(result), None) => Ok(result),
+            (Ok(_), Some(error)) => Err(error),
+            (Err(payload), Some(error)) if payload.is::<Abandoned>() => Err(error),
+            (Err(payload), _) => panic::resume_unwind(payload),
+        }
     }
 }
 
@@ -183,6 +206,20 @@ impl Drop for Running {
         first_errors().remove(&self.0);
         // An attachment's destructor is a user's code, so it runs after the borrow.
         drop(TRACES.with_borrow_mut(Vec::pop));
+    }
+}
+
+/// What a closure is unwound with.
+struct Abandoned;
+
+/// Fails the trace, and leaves its closure for [`Running::outcome`].
+fn abandon(mistake: Mistake) {
+    let is_awaited = with(|trace| {
+        trace.fail(mistake);
+        !trace.is_scratch
+    });
+    if is_awaited && cfg!(panic = "unwind") && !thread::panicking() {
+        panic::resume_unwind(Box::new(Abandoned));
     }
 }
 
@@ -199,7 +236,7 @@ impl Operation {
     pub(crate) fn begin() -> Self {
         let scratch = TRACES.with_borrow(Vec::is_empty).then(Running::start);
         let caller = Span::caller();
-        with(|trace| {
+        let (operation, variables) = with(|trace| {
             if scratch.is_some() {
                 trace.is_scratch = true;
                 trace.builder.enter();
@@ -208,8 +245,12 @@ impl Operation {
             if is_users(caller.file) {
                 trace.builder.span = caller;
             }
-            Self { outer_span, _scratch: scratch }
-        })
+            (Self { outer_span, _scratch: scratch }, trace.builder.vars.len())
+        });
+        if variables > MAX_STATEMENTS {
+            abandon(Mistake::TooLarge);
+        }
+        operation
     }
 }
 
@@ -247,7 +288,7 @@ pub(super) fn body(sees: Sees, fill: impl FnOnce() -> Vec<Atom>) -> Body {
         }
     }
 
-    let _open = with(|trace| {
+    let open = with(|trace| {
         let open = Open { outer_scope: trace.current_scope, depth: trace.builder.open_bodies().len() };
         trace.current_scope = trace.scopes.len();
         let function = match sees {
@@ -258,6 +299,9 @@ pub(super) fn body(sees: Sees, fill: impl FnOnce() -> Vec<Atom>) -> Body {
         trace.builder.enter();
         open
     });
-    let results = fill();
+    if open.depth > MAX_NESTING {
+        abandon(Mistake::TooDeep);
+    }
+    let results = stack::for_nesting(open.depth, fill);
     with(|trace| trace.builder.exit(results))
 }

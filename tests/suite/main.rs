@@ -9,6 +9,7 @@ mod inspect;
 mod kernels;
 mod language;
 mod library;
+mod limits;
 mod maths;
 mod memory;
 mod nests;

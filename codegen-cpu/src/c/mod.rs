@@ -15,13 +15,17 @@ mod x86;
 
 use std::fmt::Write;
 
-use kenaz_imp::{Function, Program};
-use kenaz_ir::ArrayValue;
+use kenaz_imp::{Function, Program, for_each_stmt};
 use kenaz_ir::text::Listing;
+use kenaz_ir::{ArrayValue, stack};
 
 use self::unit::{Unit, commas};
 use crate::abi::ENTRY_SYMBOL;
 use crate::{CpuTarget, Isa};
+
+/// The statements from which a function is never inlined. Compilers would otherwise put together again
+/// what [`split_functions`](crate::split_functions) took apart.
+const LONG_FUNCTION: usize = 64;
 
 /// The C source of a vectorised program.
 pub fn emit_c(program: &Program, target: &CpuTarget) -> String {
@@ -35,10 +39,10 @@ pub fn list_c(program: &Program, target: &CpuTarget) -> Listing {
         unit.data(position, array);
     }
     let (entry, callees) = program.functions.split_last().expect("a program has an entry point");
-    for (position, function) in callees.iter().enumerate() {
-        unit.callee(position, function);
-    }
-    unit.entry(entry);
+    stack::with_room(|| {
+        callees.iter().enumerate().for_each(|(position, function)| unit.callee(position, function));
+        unit.entry(entry);
+    });
     unit.finish()
 }
 
@@ -90,7 +94,11 @@ impl Unit {
         for (k, result) in function.results.iter().enumerate() {
             params.push(self.declarator(result.ty(), format_args!("*result{k}")));
         }
-        self.define(&format!("static int {}({})", self.function_name(position), commas(params)), |unit| {
+        let mut length = 0;
+        for_each_stmt(function.body, &mut |_| length += 1);
+        let attribute = if length >= LONG_FUNCTION { "__attribute__((noinline)) " } else { "" };
+        let signature = format!("{attribute}static int {}({})", self.function_name(position), commas(params));
+        self.define(&signature, |unit| {
             unit.stmts(function.body);
             for (k, &result) in function.results.iter().enumerate() {
                 let result = unit.bare(result);

@@ -15,6 +15,8 @@ pub(super) const MOST_WORK: i64 = 1 << 30;
 const SCALAR_PENALTY: i64 = 8;
 /// The trip count of a loop whose own is not known outside the operation.
 const GUESSED_TRIPS: i64 = 64;
+/// How many levels of bodies an estimate enters. Each operation makes its own, which is code.
+const ESTIMATED_LEVELS: usize = 12;
 
 /// The lane counts of an operation.
 #[derive(Clone, Copy, Debug)]
@@ -158,7 +160,7 @@ pub(super) fn streams(vars: &Vars, op: &SegOp) -> Vec<VarId> {
 pub(super) fn work<'a>(cx: &Lowering<'a, '_>, op: &SegOp, lanes: Option<Lanes>) -> Expr<'a> {
     let mut inner = FxHashSet::default();
     for_each_body(op, |body| body.for_each_binder(&cx.program.vars, &mut |var| _ = inner.insert(var)));
-    let estimator = Estimator { cx, inner };
+    let estimator = Estimator { cx, inner: &inner, levels: ESTIMATED_LEVELS };
     let work = estimator.element(op);
     let mut has_inner_lanes = false;
     op.body.for_each_stmt(&mut |stmt| has_inner_lanes |= matches!(stmt.op, Op::Seg(_)));
@@ -166,10 +168,13 @@ pub(super) fn work<'a>(cx: &Lowering<'a, '_>, op: &SegOp, lanes: Option<Lanes>) 
     cx.b.bind(cx.b.min(cx.b.mul(work, penalty), MOST_WORK))
 }
 
+#[derive(Clone, Copy)]
 struct Estimator<'c, 'a, 'p> {
     cx: &'c Lowering<'a, 'p>,
     /// The variables that have no value yet.
-    inner: FxHashSet<VarId>,
+    inner: &'c FxHashSet<VarId>,
+    /// How many more it enters.
+    levels: usize,
 }
 
 impl<'a> Estimator<'_, 'a, '_> {
@@ -185,13 +190,15 @@ impl<'a> Estimator<'_, 'a, '_> {
         let b = &self.cx.b;
         let mut work =
             body.stmts.iter().map(|stmt| own_work(&self.cx.program.vars, &stmt.op)).sum::<i64>().into();
+        let Some(levels) = self.levels.checked_sub(1) else { return work };
+        let inside = Self { levels, ..*self };
         for stmt in &body.stmts {
             let nested = match &stmt.op {
-                Op::Seg(op) => self.repeated(&op.space, self.element(op)),
-                Op::If { yes, no, .. } => b.max(self.body(yes), self.body(no)),
-                Op::For { count, step, .. } => self.repeated(&[*count], self.body(step)),
+                Op::Seg(op) => self.repeated(&op.space, inside.element(op)),
+                Op::If { yes, no, .. } => b.max(inside.body(yes), inside.body(no)),
+                Op::For { count, step, .. } => self.repeated(&[*count], inside.body(step)),
                 Op::While { test, step, .. } => {
-                    self.repeated(&[Atom::size(GUESSED_TRIPS)], b.add(self.body(test), self.body(step)))
+                    self.repeated(&[Atom::size(GUESSED_TRIPS)], b.add(inside.body(test), inside.body(step)))
                 }
                 _ => continue,
             };

@@ -32,7 +32,7 @@ mod value;
 mod variables;
 
 use kenaz_imp::{Builder, Bump, Expr, Function, Instr, LaneOp, Program, Rewrite, StoreHint, Var};
-use kenaz_ir::Prim;
+use kenaz_ir::{Prim, stack};
 use rustc_hash::FxHashMap;
 
 use self::aliases::Aliases;
@@ -42,10 +42,11 @@ use crate::CpuTarget;
 /// Turns each block of lanes into vector code.
 pub fn vectorise<'a>(arena: &'a Bump, program: &Program<'a>, target: &CpuTarget) -> Program<'a> {
     let b = Builder::resume(arena, program);
-    let context = Context { b: &b, target, aliases: &Aliases::in_program(program) };
-    let mut rewrite = OneLane { context, renamed: FxHashMap::default() };
-    let functions =
-        program.functions.iter().map(|f| Function { body: rewrite.block(f.body), ..*f }).collect();
+    let functions = stack::with_room(|| {
+        let context = Context { b: &b, target, aliases: &Aliases::in_program(program) };
+        let mut rewrite = OneLane { context, renamed: FxHashMap::default() };
+        program.functions.iter().map(|f| Function { body: rewrite.block(f.body), ..*f }).collect()
+    });
     b.finish(functions, program.foreign.clone())
 }
 

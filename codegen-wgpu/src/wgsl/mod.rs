@@ -30,6 +30,7 @@ mod uniform;
 mod uniformity;
 
 use kenaz_imp::{Builder, Bump, Kernel, Program};
+use kenaz_ir::stack;
 
 use self::foreign::Foreign;
 pub use self::plan::{Binding, BufferInfo, Layout, Origin, Piece, Plan, Resource};
@@ -43,6 +44,15 @@ use crate::GpuTarget;
 /// # Errors
 /// If the kernel needs something that the device, or WGSL, lacks.
 pub fn emit_wgsl(
+    program: &Program,
+    kernel: &Kernel,
+    target: &GpuTarget,
+    foreign: &[WgslFunction],
+) -> Result<Shader, ShaderError> {
+    stack::with_room(|| translate(program, kernel, target, foreign))
+}
+
+fn translate(
     program: &Program,
     kernel: &Kernel,
     target: &GpuTarget,

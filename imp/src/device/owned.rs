@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bumpalo::Bump;
+use kenaz_ir::stack;
 use self_cell::{MutBorrow, self_cell};
 
 use super::transpose::expand_transposes;
@@ -40,7 +41,7 @@ impl OwnedProgram {
             let arena = &*owner.borrow_mut();
             let program = build(arena)?;
             verdict = verify(&program, Machine::Device);
-            Ok(if verdict.is_ok() { expand_transposes(arena, program) } else { program })
+            Ok(if verdict.is_ok() { stack::with_room(|| expand_transposes(arena, program)) } else { program })
         })?;
         Ok(Self { cell: Arc::new(cell), verdict })
     }

@@ -15,7 +15,9 @@ mod storage;
 use std::cell::RefCell;
 
 use bumpalo::Bump;
-use kenaz_ir::{Atom, Body, FunctionId, Linkage, Op, Prim, ScalarOp, SegOp, Stage, Stmt, VarId, Verified};
+use kenaz_ir::{
+    Atom, Body, FunctionId, Linkage, Op, Prim, ScalarOp, SegOp, Stage, Stmt, VarId, Verified, stack,
+};
 use rustc_hash::FxHashMap;
 
 use self::destination::Destination;
@@ -72,6 +74,10 @@ pub trait Backend<'a> {
 /// If it is not at the memory stage.
 pub fn lower<'a>(arena: &'a Bump, program: Verified, backend: &dyn Backend<'a>) -> Program<'a> {
     assert_eq!(program.stage, Stage::Memory, "only the memory stage is lowered");
+    stack::with_room(|| lower_functions(arena, program, backend))
+}
+
+fn lower_functions<'a>(arena: &'a Bump, program: Verified, backend: &dyn Backend<'a>) -> Program<'a> {
     let mut cx = Lowering {
         b: Builder::new(arena),
         program: &program,

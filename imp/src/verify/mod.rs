@@ -9,7 +9,7 @@ mod stmt;
 
 use std::fmt::Display;
 
-use kenaz_ir::Span;
+use kenaz_ir::{Span, stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::place::Place;
@@ -85,7 +85,7 @@ pub fn verify(program: &Program, machine: Machine) -> Result<(), VerifyError> {
             format_args!("two sizes are named {:?}", size.name),
         )?;
     }
-    program.functions.iter().try_for_each(|function| verifier.function(function))
+    stack::with_room(|| program.functions.iter().try_for_each(|function| verifier.function(function)))
 }
 
 type Verdict = Result<(), VerifyError>;

@@ -2,6 +2,8 @@
 
 mod arrays;
 
+use std::mem;
+
 use crate::typing::result_types;
 use crate::{
     Atom, Body, Check, Fault, Function, FunctionId, Linkage, Op, Prim, Program, ScalarOp, Span, Stage, Stmt,
@@ -35,9 +37,9 @@ impl Builder {
         mut rewrite: impl FnMut(&mut Self, FunctionId, Body) -> Body,
     ) -> Program {
         let mut builder = Self { vars: program.vars, ..Self::default() };
-        for (position, function) in program.functions.into_iter().enumerate() {
-            let body = rewrite(&mut builder, FunctionId(position), function.body);
-            builder.functions.push(Function { body, ..function });
+        for (position, mut function) in program.functions.into_iter().enumerate() {
+            function.body = rewrite(&mut builder, FunctionId(position), mem::take(&mut function.body));
+            builder.functions.push(function);
         }
         builder.finish(stage)
     }

@@ -13,7 +13,7 @@ mod last_uses;
 mod machine;
 mod slices;
 
-use crate::{Allowance, Failure, Span, Value, Verified};
+use crate::{Allowance, Failure, Span, Value, Verified, stack};
 
 use machine::Machine;
 
@@ -26,9 +26,11 @@ pub fn run(program: Verified, args: &[Value]) -> Result<Vec<Value>, Error> {
 pub fn run_with(program: Verified, args: &[Value], options: Options) -> Result<Vec<Value>, Error> {
     check_arguments(program, args).map_err(Error::Arguments)?;
     let args = args.iter().map(Into::into).collect();
-    let mut machine = Machine::new(&program, options);
-    let results = machine.body(&program.entry().body, args);
-    results.and_then(|results| machine.export(results)).map_err(|error| *error)
+    stack::for_nesting(program.nesting(), || {
+        let mut machine = Machine::new(&program, options);
+        let results = machine.body(&program.entry().body, args);
+        results.and_then(|results| machine.export(results)).map_err(|error| *error)
+    })
 }
 
 /// How a run is observed and limited.

@@ -1,7 +1,8 @@
 //! The printed names of variables, and the small phrases that are made of them.
 
 use super::literal;
-use crate::{Atom, Body, MAX_NESTING, Program, Type, VarId, Vars};
+use crate::verify::Limits;
+use crate::{Atom, Body, Program, Type, VarId, Vars, stack};
 
 /// A name for each variable. Any other, which only a broken program has, is shown as unbound.
 #[derive(Debug, Default)]
@@ -23,12 +24,14 @@ impl Names {
 
     fn number_body(&mut self, vars: &Vars, body: &Body, depth: usize) {
         self.number(vars, &body.params);
-        if depth > MAX_NESTING {
+        if depth > Limits::LATER.nesting {
             return;
         }
         for stmt in &body.stmts {
             self.number(vars, &stmt.results);
-            stmt.op.for_each_body(|nested| self.number_body(vars, nested, depth + 1));
+            stmt.op.for_each_body(|nested| {
+                stack::for_nesting(depth, || self.number_body(vars, nested, depth + 1))
+            });
         }
     }
 

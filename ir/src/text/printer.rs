@@ -6,9 +6,10 @@ use pretty::{Arena, DocAllocator, DocBuilder, Render, RenderAnnotated};
 
 use super::keywords::{direction_word, inclusion_word, linkage_word};
 use super::{Listing, Names, VERSION, literal};
+use crate::verify::Limits;
 use crate::{
-    ArrayValue, Atom, Body, Check, Conflict, Fault, Function, Linkage, MAX_NESTING, Map, Monoid, Op, Program,
-    ScalarOp, ScanKind, Scatter, Schedule, SegKind, SegOp, Span, Stmt, Threshold, Type, VarId,
+    ArrayValue, Atom, Body, Check, Conflict, Fault, Function, Linkage, Map, Monoid, Op, Program, ScalarOp,
+    ScanKind, Scatter, Schedule, SegKind, SegOp, Span, Stmt, Threshold, Type, VarId, stack,
 };
 
 /// How [`print()`] lays a program out.
@@ -27,7 +28,7 @@ impl Default for PrintOptions {
 }
 
 /// The text of a program, with its variables numbered in order of binding. The program need not
-/// verify. Bodies deeper than [`MAX_NESTING`] are shown as `{ ... }`.
+/// verify. Bodies that nest too deep for any stage are shown as `{ ... }`.
 pub fn print(program: &Program, options: &PrintOptions) -> String {
     list(program, options).into()
 }
@@ -35,12 +36,17 @@ pub fn print(program: &Program, options: &PrintOptions) -> String {
 /// What [`print()`] gives, with the position of the statement that each line starts in.
 pub fn list(program: &Program, options: &PrintOptions) -> Listing {
     let (arena, names) = (Arena::new(), Names::of(program));
-    let printer =
-        Printer { arena: &arena, program, names: &names, spans: options.spans, room: MAX_NESTING + 1 };
+    let printer = Printer {
+        arena: &arena,
+        program,
+        names: &names,
+        spans: options.spans,
+        room: Limits::LATER.nesting + 1,
+    };
     let mut lister = Lister::default();
     lister.listing.line(Span::UNKNOWN, 0, format_args!("kenaz {VERSION} {}", program.stage.name()));
     for function in &program.functions {
-        let text = arena.hardline() + printer.function(function) + arena.hardline();
+        let text = arena.hardline() + stack::with_room(|| printer.function(function)) + arena.hardline();
         text.render_raw(options.width, &mut lister).expect("a listing takes any text");
     }
     lister.listing

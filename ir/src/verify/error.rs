@@ -11,8 +11,12 @@ use crate::{Program, Span, Stmt};
 pub enum Rule {
     /// There is a function, names differ, and array parameters bind all of their sizes.
     Functions,
-    /// No body lies deeper than [`MAX_NESTING`](crate::MAX_NESTING).
+    /// No body lies deeper than [`MAX_NESTING`](crate::MAX_NESTING), where a call counts as a level.
     Nesting,
+    /// No array has more axes than [`MAX_RANK`](crate::MAX_RANK).
+    Rank,
+    /// With its calls inlined, the program has at most [`MAX_STATEMENTS`](crate::MAX_STATEMENTS).
+    Statements,
     /// Each operation belongs to the program's stage.
     Stage,
     /// Each variable is bound before it is used, in an enclosing body.
@@ -38,6 +42,8 @@ impl fmt::Display for Rule {
         f.write_str(match self {
             Self::Functions => "functions",
             Self::Nesting => "nesting",
+            Self::Rank => "rank",
+            Self::Statements => "statements",
             Self::Stage => "stage",
             Self::Scope => "scope",
             Self::SingleBinding => "single binding",

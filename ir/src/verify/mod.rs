@@ -2,7 +2,10 @@
 //!
 //! - **functions**: there is at least one, their names differ, and each array parameter binds all
 //!   of its sizes.
-//! - **nesting**: no body lies deeper than [`MAX_NESTING`].
+//! - **nesting**: no body lies deeper than [`MAX_NESTING`], where a call counts as a level.
+//! - **rank**: no array has more axes than [`MAX_RANK`].
+//! - **statements**: with its calls inlined, the program has at most [`MAX_STATEMENTS`]. These three
+//!   limits are those of the source stage. Later stages leave room for what the passes add.
 //! - **stage**: combinators appear only before the segmented stage, segmented operations only from
 //!   it on, and copies and frees only at the memory stage.
 //! - **scope**: every operand, and every size in a type, is bound earlier in an enclosing body.
@@ -28,31 +31,41 @@
 //! The verifier takes time linear in the program, and no input makes it panic.
 
 mod error;
+mod limits;
 mod operands;
 mod ownership;
 mod walk;
 
 use std::ops::Deref;
 
+pub(crate) use error::Verdict;
 pub use error::{Rule, VerifyError};
+pub(crate) use limits::Limits;
+pub use limits::{MAX_NESTING, MAX_RANK, MAX_STATEMENTS};
 pub(crate) use operands::Operands;
 
 use crate::text::Names;
-use crate::{Program, Stage};
-
-/// The greatest number of operations that a statement may lie inside. Everything that walks a
-/// program recurses into bodies, so this bounds its use of the stack.
-pub const MAX_NESTING: usize = 200;
+use crate::{Program, Stage, stack};
 
 /// A program that passed [`Program::verify`].
 #[derive(Clone, Copy, Debug)]
-pub struct Verified<'p>(&'p Program);
+pub struct Verified<'p> {
+    program: &'p Program,
+    nesting: usize,
+}
+
+impl Verified<'_> {
+    /// The most operations and calls that lie around a statement.
+    pub fn nesting(self) -> usize {
+        self.nesting
+    }
+}
 
 impl Deref for Verified<'_> {
     type Target = Program;
 
     fn deref(&self) -> &Program {
-        self.0
+        self.program
     }
 }
 
@@ -65,9 +78,10 @@ impl Program {
     /// The same, with other names for the variables in an error.
     pub(crate) fn verify_with(&self, names: Option<&Names>) -> Result<Verified<'_>, VerifyError> {
         walk::verify(self, names)?;
+        let nesting = limits::verify(self, names)?;
         if self.stage == Stage::Memory {
-            ownership::verify(self, names)?;
+            stack::for_nesting(nesting, || ownership::verify(self, names))?;
         }
-        Ok(Verified(self))
+        Ok(Verified { program: self, nesting })
     }
 }

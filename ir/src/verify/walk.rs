@@ -4,10 +4,10 @@ use rustc_hash::FxHashSet;
 
 use super::error::{Verdict, broken, require, same_count};
 use super::operands::{Kind, Operands};
-use super::{MAX_NESTING, Rule, VerifyError};
+use super::{Limits, Rule, VerifyError};
 use crate::text::Names;
 use crate::typing::result_types;
-use crate::{Atom, Body, Function, Op, Part, Program, Stage, Stmt, VarId};
+use crate::{Atom, Body, Function, Op, Part, Program, Stage, Stmt, VarId, stack};
 
 pub(super) fn verify(program: &Program, names: Option<&Names>) -> Result<(), VerifyError> {
     let states = vec![State::Unbound; program.vars.len()];
@@ -60,9 +60,7 @@ impl<'p> Walk<'p> {
     }
 
     fn body(&mut self, body: &'p Body) -> Verdict {
-        require(self.path.len() <= MAX_NESTING, Rule::Nesting, |_| {
-            format!("bodies nest more than {MAX_NESTING} deep")
-        })?;
+        Limits::at(self.program.stage).check_nesting(self.path.len())?;
         let outer = self.in_scope.len();
         body.params.iter().try_for_each(|&param| self.bind(param))?;
         for stmt in &body.stmts {
@@ -86,7 +84,7 @@ impl<'p> Walk<'p> {
                 verdict = match part {
                     Part::Atom(&atom) => self.visible(atom),
                     Part::Array(&array) => self.visible(array.into()),
-                    Part::Body(body) => self.body(body),
+                    Part::Body(body) => stack::for_nesting(self.path.len(), || self.body(body)),
                 };
             }
         });

@@ -66,6 +66,8 @@ pub(super) const STEPS_PER_STATEMENT: usize = 8;
 pub(super) const MAX_REPEATED: usize = 24;
 /// The most copies of checks that distributing one nest may make.
 pub(super) const MAX_REPEATED_CHECKS: usize = 256;
+/// The most axes of a nest that has versions. Each level has versions of all those inside it.
+pub(super) const MAX_AXES: usize = 12;
 /// The most branches that go around a version of a nest.
 pub(super) const GUARD_NESTING: usize = 4;
 /// An operation with no more points than this is not worth taking out of a fold.

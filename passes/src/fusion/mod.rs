@@ -41,7 +41,9 @@ mod summary;
 
 use std::mem;
 
-use kenaz_ir::{Atom, Body, Builder, Linkage, Op, Program, Stage, VarId, Vars};
+use kenaz_ir::{
+    Atom, Body, Builder, Linkage, MAX_NESTING, MAX_STATEMENTS, Op, Program, Stage, Stmt, VarId, Vars, stack,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cost::Place;
@@ -64,14 +66,23 @@ pub fn fuse_explained(program: Program, options: &FusionOptions) -> (Program, Ve
     assert_eq!(program.stage, Stage::Checked, "fusion takes the checked stage");
     let random = options.seed.map(fastrand::Rng::with_seed);
     let (callees, decisions, guards) = Default::default();
-    let mut fusion = Fusion { options, random, callees, decisions, guards, path: vec![0], depth: 0 };
+    let mut fusion = Fusion {
+        options,
+        random,
+        callees,
+        decisions,
+        guards,
+        path: vec![0],
+        depth: 0,
+        spare: MAX_STATEMENTS,
+    };
     // A foreign function's fallback stands for one element.
     let place = |linkage| if linkage == Linkage::Foreign { Place::Kernel } else { Place::Host };
     let places: Vec<_> = program.functions.iter().map(|function| place(function.linkage)).collect();
     let program = Builder::rewrite(program, Stage::Segmented, |builder, function, mut body| {
         segment::segment(builder, &mut body);
         if Rule::ALL.iter().any(|&rule| options.allows(rule)) {
-            fusion.fuse_nest(builder, &mut body, places[function.0]);
+            stack::with_room(|| fusion.fuse_nest(builder, &mut body, places[function.0]));
         }
         fusion.callees.push(Effects::of_body(&body, &fusion.callees));
         body
@@ -89,8 +100,10 @@ struct Fusion<'a> {
     guards: FxHashSet<Atom>,
     /// The number of the next nest, after those of the nests that it is a part of.
     path: Vec<usize>,
-    /// At most how many bodies lie around the current one of host code.
+    /// At most how many bodies lie around the current one.
     depth: usize,
+    /// How many more statements the versions of nests may add to the program.
+    spare: usize,
 }
 
 impl Fusion<'_> {
@@ -101,7 +114,9 @@ impl Fusion<'_> {
     }
 
     fn fuse_level(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {
-        if body.stmts.iter().any(|stmt| matches!(stmt.op, Op::Seg(_))) {
+        // Inlining a map takes its body deeper, and would again at each level.
+        let has_room = |stmt: &Stmt| self.depth + nests::height(&stmt.op) <= MAX_NESTING;
+        if body.stmts.iter().any(|stmt| matches!(stmt.op, Op::Seg(_))) && body.stmts.iter().all(has_room) {
             let earlier = self.decisions.len();
             self.prepare(builder, body, place);
             self.decisions[earlier..].iter().for_each(remarks::of_decision);
@@ -116,10 +131,12 @@ impl Fusion<'_> {
             body.stmts = builder.exit(Vec::new()).stmts;
             return;
         }
+        self.depth += 1;
         for stmt in &mut body.stmts {
             let place = if matches!(stmt.op, Op::Seg(_)) { Place::Kernel } else { place };
             stmt.op.for_each_body_mut(|nested| self.fuse_nest(builder, nested, place));
         }
+        self.depth -= 1;
     }
 
     fn prepare(&mut self, builder: &mut Builder, body: &mut Body, place: Place) {

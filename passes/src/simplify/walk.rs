@@ -7,8 +7,7 @@ use std::mem;
 use std::rc::Rc;
 
 use kenaz_ir::{
-    Atom, Body, Builder, Check, Function, Op, PartMut, Prim, Program, ScalarOp, SegKind, Stmt, Type, VarId,
-    Vars,
+    Atom, Body, Builder, Check, Op, PartMut, Prim, Program, ScalarOp, SegKind, Stmt, Type, VarId, Vars,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,12 +19,13 @@ use super::sharing::{self, Key, Token};
 /// Simplifies each statement once, and leaves what that makes dead.
 pub(super) fn rebuild(Program { stage, vars, functions }: Program) -> Program {
     let mut simplifier = Simplifier::new(vars);
-    for function in functions {
+    for mut function in functions {
         let Closed { body, .. } = simplifier.within(Scope::Function, |this| {
             this.params(&function.body.params);
             this.statements(&function.body)
         });
-        simplifier.builder.functions.push(Function { body, ..function });
+        function.body = body;
+        simplifier.builder.functions.push(function);
     }
     simplifier.builder.finish(stage)
 }

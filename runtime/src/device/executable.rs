@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kenaz_codegen_wgpu::wgsl::WgslFunction;
 use kenaz_imp::device::{DeviceValue, ForeignError, Host, Loaded, OwnedProgram, Watcher};
 use kenaz_imp::{SizeError, Sizes};
-use kenaz_ir::{Allowance, Program, Stage, Value, Verified, interpret};
+use kenaz_ir::{Allowance, Program, Stage, Value, Verified, interpret, stack};
 use kenaz_passes::Options;
 
 use super::array::{self, Resident};
@@ -24,6 +24,8 @@ pub struct DeviceExecutable {
     /// For each foreign function of the code, a program that is its fallback.
     fallbacks: Arc<[Program]>,
     donated: usize,
+    /// That of the source program, which bounds the recursion of its host code.
+    nesting: usize,
     /// Last, so that it is dropped after the constants.
     presence: Arc<Presence>,
 }
@@ -75,7 +77,7 @@ impl DeviceExecutable {
         let fallbacks =
             code.program().foreign.iter().map(|function| ending_at(&program, &function.name)).collect();
         let presence = Arc::new(Presence { device: device.clone(), tenant: Tenant::default() });
-        Ok(Self { code, loaded, fallbacks, donated: options.donated, presence })
+        Ok(Self { code, loaded, fallbacks, donated: options.donated, nesting: program.nesting(), presence })
     }
 
     /// Where it runs.
@@ -97,13 +99,7 @@ impl DeviceExecutable {
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let changes: Vec<_> = changes.iter().map(|(name, value)| (name.as_ref(), *value)).collect();
         let (presence, code, fallbacks) = (self.presence.clone(), self.code.clone(), self.fallbacks.clone());
-        Ok(Self {
-            code,
-            loaded: self.loaded.with_sizes(&changes)?,
-            fallbacks,
-            donated: self.donated,
-            presence,
-        })
+        Ok(Self { code, loaded: self.loaded.with_sizes(&changes)?, fallbacks, presence, ..*self })
     }
 
     /// Runs the program, and waits for it to finish. Results that are not kept are downloaded.
@@ -128,7 +124,8 @@ impl DeviceExecutable {
             |shared| lock_unless_cancelled(shared, allowance.token.as_ref())?,
             |driver| {
                 let mut host = CallHost { executable: self, allowance, watch: Watch::begin(driver) };
-                let outcome = self.call_on(driver, args, kept, &mut host);
+                let outcome =
+                    stack::for_nesting(self.nesting, || self.call_on(driver, args, kept, &mut host));
                 if let Some(watch) = host.watch {
                     watch.end(driver, matches!(outcome, Ok(_) | Err(DeviceError::Call(_))));
                 }
@@ -279,7 +276,7 @@ fn load<D: Driver>(
 ) -> Result<Box<dyn AnyLoaded>, DeviceError> {
     let _span = tracing::info_span!("load").entered();
     driver.supply(foreign);
-    Ok(Box::new(Loaded::new(code, driver, &[]).map_err(DeviceError::of_generated)?))
+    Ok(Box::new(stack::with_room(|| Loaded::new(code, driver, &[])).map_err(DeviceError::of_generated)?))
 }
 
 /// The program whose entry point is the function of this name. A function calls only earlier ones.

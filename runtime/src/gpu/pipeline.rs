@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Mutex, PoisonError};
 
 use kenaz_codegen_wgpu::wgsl::{Layout, Plan, Shader};
+use kenaz_ir::stack;
 use wgpu::BufferBindingType;
 
 use super::{Context, GpuError};
@@ -54,7 +55,8 @@ impl GpuKernel {
                 if module.pipelines.len() == MOST_VARIANTS {
                     module.pipelines.clear();
                 }
-                module.pipelines.insert(plan.overrides.clone(), self.new_pipeline(context, module, plan)?);
+                let pipeline = stack::with_room(|| self.new_pipeline(context, module, plan))?;
+                module.pipelines.insert(plan.overrides.clone(), pipeline);
                 on_compiled();
             }
             Ok((module.pipelines[&plan.overrides].clone(), module.bindings.clone()))
@@ -73,7 +75,7 @@ impl GpuKernel {
         }
         work(match modules.entry(plan.layout.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(self.new_module(context, plan)?),
+            Entry::Vacant(unknown) => unknown.insert(stack::with_room(|| self.new_module(context, plan))?),
         })
     }
 

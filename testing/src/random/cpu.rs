@@ -56,6 +56,9 @@ fn config(rng: &mut Rng) -> Config {
     config.cache = None;
     // Without a cache, each block of a tiled map is one tile.
     config.cpu.cache_bytes *= rng.u32(..2);
+    if rng.u32(..5) == 0 {
+        config.cpu.function_nodes = [100, 600][rng.usize(..2)];
+    }
     config
 }
 

@@ -141,8 +141,8 @@ fn versions_stay_within_the_limit_on_nesting() {
     let text = format!(
         "kenaz 1 checked fn main(%m: [?%r][?%n]i64, %on: bool) {{ {open} {nest} print \"{{}}\" (%sums) {close} }}"
     );
-    let deep = move || Pass::Fuse.run(text::parse(&text).unwrap(), &Options::default()).verify().is_ok();
-    assert!(std::thread::Builder::new().stack_size(32 << 20).spawn(deep).unwrap().join().unwrap());
+    let fused = Pass::Fuse.run(text::parse(&text).unwrap(), &Options::default());
+    assert!(fused.verify().unwrap().nesting() <= MAX_NESTING);
 }
 
 #[test]

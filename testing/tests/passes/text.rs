@@ -166,12 +166,10 @@ fn nesting_has_a_limit_that_the_stack_can_hold() {
             let opened: String = (0..depth).map(|level| open.replace('#', &level.to_string())).collect();
             parse(&format!("kenaz 1 {stage} fn f(%is: [?]i64) {{ {opened} {} }}", close.repeat(depth)))
         };
-        reread(&nested(MAX_NESTING).unwrap()).verify().unwrap();
-        for depth in [MAX_NESTING + 1, 5000] {
-            assert_eq!(
-                nested(depth).unwrap_err().message,
-                format!("bodies nest more than {MAX_NESTING} deep")
-            );
+        let most = if stage == "source" { MAX_NESTING } else { 2 * MAX_NESTING };
+        reread(&nested(most).unwrap()).verify().unwrap();
+        for depth in [most + 1, 5000] {
+            assert_eq!(nested(depth).unwrap_err().message, format!("bodies nest more than {most} deep"));
         }
     }
 }

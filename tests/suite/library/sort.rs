@@ -17,7 +17,9 @@ const LONG: usize = 270_001;
 /// Runs `test` on each kind of machine, with the lengths that it is quick on.
 fn on_each_machine(test: impl Fn(&Target, &[usize]) -> Outcome) {
     on_targets(&["interp", "sim"], |target| test(target, &[&LENGTHS[..], &[BLOCKS]].concat()));
-    on_targets(&["cpu", "cpu-cranelift", "gpu"], |target| test(target, &[&LENGTHS[..], &[BLOCKS, LONG]].concat()));
+    on_targets(&["cpu", "cpu-cranelift", "gpu"], |target| {
+        test(target, &[&LENGTHS[..], &[BLOCKS, LONG]].concat())
+    });
 }
 
 fn noise(len: usize) -> Vec<u64> {

@@ -2,6 +2,7 @@
 
 mod compiling;
 mod running;
+mod scaling;
 mod shapes;
 mod tools;
 
@@ -21,6 +22,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("map-chain", compiling::map_chain),
     ("softmax-chain", compiling::softmax_chain),
     ("sharing", compiling::sharing),
+    ("long-programs", scaling::long_programs),
+    ("huge-programs", scaling::huge_programs),
     ("profile", tools::profile),
     ("tuning", tools::tuning),
 ];

@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use super::tokens::{Class, Token};
 use super::{Parsed, Parser};
 use crate::text::Names;
-use crate::{Atom, Prim, Type, VarId, Vars};
+use crate::verify::{Limits, Verdict};
+use crate::{Atom, Prim, Stage, Type, VarId, Vars};
 
 /// A binder as it is written. Its names are resolved later, since a statement's results come
 /// before its operation in the text and after it in scope.
@@ -62,17 +63,27 @@ impl<'t> Parser<'t> {
 }
 
 /// All variables so far, and the names that are in scope.
-#[derive(Default)]
 pub(super) struct Scope<'t> {
     pub(super) vars: Vars,
     /// As they are written, for messages.
     pub(super) names: Names,
+    pub(super) limits: Limits,
     visible: FxHashMap<&'t str, VarId>,
     /// The keys of `visible`, in order of binding.
     order: Vec<&'t str>,
 }
 
 impl<'t> Scope<'t> {
+    pub(super) fn new() -> Self {
+        let (vars, names, visible, order) = Default::default();
+        Self { vars, names, limits: Limits::at(Stage::Source), visible, order }
+    }
+
+    /// Reports a broken rule at a token.
+    pub(super) fn blame(&self, token: Token, verdict: Verdict) -> Parsed<()> {
+        verdict.map_err(|violation| token.error((violation.detail)(&self.names)))
+    }
+
     /// Declares a binder with its written type, or else with `inferred`, where `None` is a size
     /// that it binds.
     pub(super) fn declare(
@@ -89,6 +100,7 @@ impl<'t> Scope<'t> {
                 );
             }
         };
+        self.blame(*name, self.limits.check_rank(self.vars[var].rank()))?;
         self.name(var, *name)?;
         Ok(var)
     }

@@ -1,7 +1,8 @@
 //! The parser: programs, functions, bodies and statements.
 //!
-//! It resolves names and infers the types that are left out. It leaves all else to the verifier,
-//! so a program whose types are all written parses even if they are wrong.
+//! It resolves names, infers the types that are left out, and stops at the limits on nesting and rank.
+//! It leaves all else to the verifier, so a program whose types are all written parses even if they
+//! are wrong.
 
 mod binders;
 mod ops;
@@ -17,10 +18,10 @@ use self::tokens::{Class, Token, Tokens};
 use super::VERSION;
 use super::keywords::linkage_word;
 use crate::typing::result_types;
-use crate::verify::Operands;
+use crate::verify::{Limits, Operands};
 use crate::{
-    Atom, Body, Function, FunctionId, Linkage, MAX_NESTING, Op, Prim, Program, Span, Stage, Stmt, Type,
-    Value, VarId,
+    Atom, Body, Function, FunctionId, Linkage, Op, Prim, Program, Span, Stage, Stmt, Type, Value, VarId,
+    stack,
 };
 
 /// Reads a program, which may yet fail to [verify](Program::verify). A statement with no written
@@ -107,7 +108,7 @@ impl<'t> Parser<'t> {
     fn new(file: &str, text: &'t str) -> Self {
         Self {
             tokens: Tokens::new(text),
-            scope: Scope::default(),
+            scope: Scope::new(),
             functions: Vec::new(),
             function_ids: FxHashMap::default(),
             function_starts: Vec::new(),
@@ -119,6 +120,7 @@ impl<'t> Parser<'t> {
 
     fn program(&mut self) -> Parsed<Program> {
         let stage = self.header()?;
+        self.scope.limits = Limits::at(stage);
         while self.functions.is_empty() || self.tokens.peek().class != Class::End {
             self.function()?;
         }
@@ -162,7 +164,7 @@ impl<'t> Parser<'t> {
     /// A nested body. `usual` has the types of the parameters that are written without one.
     fn lambda(&mut self, usual: &[Type]) -> Parsed<Body> {
         let params = if self.tokens.at("|") { self.list("|", "|", Self::pattern)? } else { Vec::new() };
-        self.body(&params, usual)
+        stack::for_nesting(self.depth, || self.body(&params, usual))
     }
 
     fn body(&mut self, params: &[Pattern<'t>], usual: &[Type]) -> Parsed<Body> {
@@ -186,9 +188,7 @@ impl<'t> Parser<'t> {
     }
 
     fn open_block(&mut self) -> Parsed<()> {
-        if self.depth > MAX_NESTING {
-            return Err(self.tokens.peek().error(format!("bodies nest more than {MAX_NESTING} deep")));
-        }
+        self.scope.blame(self.tokens.peek(), self.scope.limits.check_nesting(self.depth))?;
         self.depth += 1;
         self.tokens.expect("{")
     }
@@ -218,8 +218,7 @@ impl<'t> Parser<'t> {
             return patterns.iter().map(|pattern| self.scope.declare(pattern, None)).collect();
         }
         let (vars, callees) = (&self.scope.vars, &self.functions[..]);
-        let checked = Operands { vars, callees, exact_sizes: false }.check(op);
-        checked.map_err(|violation| name.error((violation.detail)(&self.scope.names)))?;
+        self.scope.blame(name, Operands { vars, callees, exact_sizes: false }.check(op))?;
         let types = result_types(op, vars, callees);
         if types.len() != patterns.len() {
             let (given, named) = (types.len(), patterns.len());

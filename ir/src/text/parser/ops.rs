@@ -96,8 +96,12 @@ impl Parser<'_> {
     }
 
     fn map(&mut self) -> Parsed<Map> {
-        let space = self.indices()?;
+        let (start, space) = (self.tokens.peek(), self.indices()?);
         let (elements, body) = self.typed_lambda(&vec![INDEX; space.len()])?;
+        // Each result's type will repeat the space.
+        if !elements.is_empty() {
+            self.scope.blame(start, self.scope.limits.check_rank(space.len()))?;
+        }
         Ok(Map { space, elements, body })
     }
 

@@ -1,6 +1,8 @@
 //! The lexer, and a cursor over its tokens.
 
-use logos::Logos;
+use std::iter;
+
+use logos::{Lexer, Logos};
 
 use super::{ParseError, Parsed};
 
@@ -52,41 +54,52 @@ impl Token<'_> {
     }
 }
 
+/// Reads one token ahead, so a fault is reported without a look at the text after it.
+#[derive(Clone)]
 pub(super) struct Tokens<'t> {
-    /// The last is `End`, which is never passed.
-    tokens: Vec<Token<'t>>,
-    next: usize,
+    lexer: Lexer<'t, Class>,
+    /// `End` is never passed.
+    next: Token<'t>,
+    /// Where `next` starts, in bytes.
+    start: usize,
 }
 
 impl<'t> Tokens<'t> {
     pub(super) fn new(text: &'t str) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let classes =
-            Class::lexer(text).spanned().map(|(class, range)| (class.unwrap_or(Class::Invalid), range));
-        let (mut line, mut column, mut counted) = (1_u32, 1_u32, 0);
-        let tokens = classes.chain([(Class::End, text.len()..text.len())]).map(|(class, range)| {
-            for c in text[counted..range.start].chars() {
-                (line, column) =
-                    if c == '\n' { (line.saturating_add(1), 1) } else { (line, column.saturating_add(1)) };
-            }
-            counted = range.start;
-            Token { class, text: &text[range], line, column }
-        });
-        Self { tokens: tokens.collect(), next: 0 }
+        let lexer = Class::lexer(text.strip_prefix('\u{feff}').unwrap_or(text));
+        let mut tokens =
+            Self { lexer, next: Token { class: Class::End, text: "", line: 1, column: 1 }, start: 0 };
+        tokens.advance();
+        tokens
     }
 
-    /// The tokens that are left, of which there is at least `End`.
-    pub(super) fn rest(&self) -> &[Token<'t>] {
-        &self.tokens[self.next..]
+    fn advance(&mut self) {
+        let text = self.lexer.source();
+        let (class, range) = match self.lexer.next() {
+            Some(class) => (class.unwrap_or(Class::Invalid), self.lexer.span()),
+            None => (Class::End, text.len()..text.len()),
+        };
+        let Token { mut line, mut column, .. } = self.next;
+        for c in text[self.start..range.start].chars() {
+            (line, column) =
+                if c == '\n' { (line.saturating_add(1), 1) } else { (line, column.saturating_add(1)) };
+        }
+        (self.start, self.next) = (range.start, Token { class, text: &text[range], line, column });
+    }
+
+    /// The tokens that are left, and then `End` for ever.
+    pub(super) fn rest(&self) -> impl Iterator<Item = Token<'t>> {
+        let mut ahead = self.clone();
+        iter::repeat_with(move || ahead.take())
     }
 
     pub(super) fn peek(&self) -> Token<'t> {
-        self.tokens[self.next]
+        self.next
     }
 
     pub(super) fn take(&mut self) -> Token<'t> {
-        let token = self.peek();
-        self.next += usize::from(token.class != Class::End);
+        let token = self.next;
+        self.advance();
         token
     }
 
@@ -97,7 +110,9 @@ impl<'t> Tokens<'t> {
 
     pub(super) fn eat(&mut self, text: &str) -> bool {
         let found = self.at(text);
-        self.next += usize::from(found);
+        if found {
+            self.advance();
+        }
         found
     }
 

@@ -32,8 +32,7 @@ impl Tokens<'_> {
         if self.at("empty") {
             return self.empty(prim, rank);
         }
-        let rank =
-            rank.unwrap_or_else(|| self.rest().iter().take_while(|token| token.text == "[").count().max(1));
+        let rank = rank.unwrap_or_else(|| self.rest().take_while(|token| token.text == "[").count().max(1));
         let mut elements = Vec::new();
         // The length of the first list that ended at each depth.
         let mut shape: Vec<Option<usize>> = Vec::new();

@@ -37,7 +37,7 @@ use kenaz_ir::{
 };
 
 pub(super) use self::folds::interchange_operators;
-pub(super) use self::shape::{Nest, has_segmented};
+pub(super) use self::shape::{Nest, has_segmented, height};
 use self::split::{PieceKind, Split};
 use super::cost::{self, Place};
 use super::{Decision, Fusion, Refusal, Rule, Version, forms};
@@ -115,10 +115,7 @@ impl Fusion<'_> {
             remarks::of_irregular(stmt.span, inner);
         }
         let is_scheduled = matches!(seg(&stmt).kind, SegKind::Map(schedule) if schedule != Schedule::Thread);
-        if !nest.has_parallelism()
-            || is_scheduled
-            || self.depth + nest.height + cost::GUARD_NESTING > MAX_NESTING
-        {
+        if !nest.has_parallelism() || is_scheduled || !self.affords_versions(&stmt, &nest) {
             self.fuse_kernel(builder, &mut stmt, origin, Place::Kernel);
             return builder.append(stmt);
         }
@@ -139,6 +136,26 @@ impl Fusion<'_> {
         let choice = self.choose(&builder.vars, &nest, &candidates, contenders);
         *self.path.last_mut().expect("a function counts its nests") += 1;
         self.write_versions(builder, &stmt, &nest, candidates, &choice);
+    }
+
+    /// Whether the versions of a nest keep the program within its limits. If so, they are paid for.
+    fn affords_versions(&mut self, stmt: &Stmt, nest: &Nest) -> bool {
+        // The versions of the pieces of a nest are among its own.
+        let is_piece = self.path.len() > 1;
+        let mut added = 0;
+        stmt.op.for_each_body(|body| body.for_each_stmt(&mut |_| added += 2 * nest.axes));
+        let is_affordable = self.depth + nest.height + cost::GUARD_NESTING <= MAX_NESTING
+            && nest.axes <= cost::MAX_AXES
+            && (is_piece || added <= self.spare);
+        if !is_affordable {
+            let decision =
+                Decision { span: stmt.span, rule: Rule::Fission, refusal: Some(Refusal::TooLarge) };
+            remarks::of_refusal(decision);
+            self.decisions.push(decision);
+        } else if !is_piece {
+            self.spare -= added;
+        }
+        is_affordable
     }
 
     /// Builds each version that the e-graph offers and that turns out to be legal. There is at least one.
@@ -261,11 +278,13 @@ impl Fusion<'_> {
     /// Fuses what is inside a kernel, whose own body keeps its arrays at `place`.
     fn fuse_kernel(&mut self, builder: &mut Builder, stmt: &mut Stmt, origin: Origin, place: Place) {
         let own: *const Body = &seg(stmt).body;
+        self.depth += 1;
         stmt.op.for_each_body_mut(|body| match (std::ptr::eq(body, own), origin.is_fused()) {
             (true, true) => self.fuse_nested(builder, body, place),
             (true, false) => self.fuse_nest(builder, body, place),
             (false, _) => self.fuse_nest(builder, body, Place::Kernel),
         });
+        self.depth -= 1;
     }
 
     /// Appends a map as perfect nests and whatever cannot be one.

@@ -21,6 +21,8 @@ pub(in crate::fusion) struct Nest {
     pub(super) irregular: Option<Span>,
     /// How many bodies lie around the deepest statement.
     pub(super) height: usize,
+    /// The most axes on any one path inwards, its own among them.
+    pub(super) axes: usize,
     pub(in crate::fusion) is_map: bool,
     pub(in crate::fusion) prints: bool,
     /// Whether a regular operation stands directly in the kernel's body.
@@ -38,6 +40,7 @@ impl Nest {
         let mut nest = Self {
             space: kernel.space.clone(),
             height: height(&stmt.op),
+            axes: axes(&stmt.op),
             is_map: matches!(kernel.kind, SegKind::Map(_)),
             prints: stmt.op.any(&mut |op| matches!(op, Op::Print { .. })),
             ..Self::default()
@@ -114,7 +117,14 @@ pub(super) fn is_total(vars: &Vars, stmt: &Stmt) -> bool {
     }
 }
 
-fn height(op: &Op) -> usize {
+fn axes(op: &Op) -> usize {
+    let mut most = 0;
+    op.for_each_body(|body| most = body.stmts.iter().map(|stmt| axes(&stmt.op)).fold(most, usize::max));
+    most + if let Op::Seg(seg) = op { seg.space.len() } else { 0 }
+}
+
+/// How many bodies lie around the deepest statement in an operation.
+pub(in crate::fusion) fn height(op: &Op) -> usize {
     let mut most = 0;
     op.for_each_body(|body| {
         most = most.max(1 + body.stmts.iter().map(|stmt| height(&stmt.op)).max().unwrap_or(0));
