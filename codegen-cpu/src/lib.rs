@@ -13,6 +13,8 @@ mod split;
 mod target;
 mod vectorise;
 
+#[doc(hidden)]
+pub use c::{IMPORTS_SYMBOL, Toolchain};
 pub use c::{c_flags, emit_c, list_c};
 pub use lower::lower;
 pub use polls::add_polls;

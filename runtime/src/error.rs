@@ -1,6 +1,5 @@
 //! What can go wrong in building and in calling.
 
-use std::io;
 use std::path::PathBuf;
 
 use kenaz_codegen_cpu::Isa;
@@ -46,14 +45,14 @@ pub enum BuildError {
     /// The path of the cache names something that cannot become a folder.
     #[error("the cache `{}` is not a folder; set KENAZ_CACHE to the path of one", .0.display())]
     CacheIsNotAFolder(PathBuf),
-    /// There is nowhere to write the code.
-    #[error("cannot write generated code ({0}); set KENAZ_CACHE or TMPDIR to a folder that you can write")]
-    Write(#[from] io::Error),
-    /// The system refused the library.
+    /// Neither the cache nor the temporary folder can hold a library and run it. The text says why.
     #[error(
-        "cannot load generated code ({0}); check that the C compiler builds for this machine, and set \
-         KENAZ_CACHE to a folder from which programs may run"
+        "no folder can hold and run generated code ({0}); set KENAZ_CACHE to a private folder that you \
+         can write, and from which programs may run"
     )]
+    NoFolder(String),
+    /// The system refused the library.
+    #[error("cannot load generated code ({0}); check that the C compiler builds for this machine")]
     Load(String),
     /// Cranelift cannot serve on this machine, or for this program.
     #[error("Cranelift made no code, since {0}; install GCC or Clang, or set KENAZ_TARGET=interp")]

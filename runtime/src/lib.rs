@@ -9,8 +9,8 @@
 //!
 //! All `unsafe` code of kenaz is in this crate, in the modules that opt in to it.
 
-#[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
-compile_error!("kenaz's runtime needs a 64-bit little-endian Unix");
+#[cfg(not(all(any(unix, windows), target_endian = "little", target_pointer_width = "64")))]
+compile_error!("kenaz's runtime needs a 64-bit little-endian Unix or Windows");
 
 mod build;
 mod device;

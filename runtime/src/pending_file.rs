@@ -1,9 +1,8 @@
 //! Writing a file so that no reader, and no failure, leaves half of it to be seen.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::iter;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -29,8 +28,14 @@ impl PendingFile {
         }
         let path = fs::canonicalize(path).or_else(|_| in_resolved_folder(path))?;
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        let permissions = existing.map_or(Permissions::from_mode(0o666), |found| found.permissions());
-        let file = tempfile::Builder::new().prefix(".kenaz-").permissions(permissions).tempfile_in(folder);
+        let mut options = File::options();
+        options.write(true).create_new(true);
+        #[cfg(unix)]
+        if let Some(found) = existing {
+            use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+            options.mode(found.mode() & 0o7777);
+        }
+        let file = tempfile::Builder::new().prefix(".kenaz-").make_in(folder, |draft| options.open(draft));
         // The error would name the temporary file.
         Ok(Self(Destination::Replaces(file.map_err(|error| error.kind())?, path)))
     }

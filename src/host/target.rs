@@ -38,6 +38,7 @@ pub struct Target {
     tier: Option<Tier>,
     compiler: Option<PathBuf>,
     cache: CacheChoice,
+    cache_limit: Option<u64>,
     isa: Option<Isa>,
     vector_bits: Option<u32>,
     streaming_bytes: Option<u64>,
@@ -72,6 +73,7 @@ impl Target {
             tier: None,
             compiler: None,
             cache: CacheChoice::Default,
+            cache_limit: None,
             isa: None,
             vector_bits: None,
             streaming_bytes: None,
@@ -203,6 +205,11 @@ impl Target {
         Self { cache: CacheChoice::Folder(folder.into()), ..self }
     }
 
+    /// The most bytes that the cache keeps. It overrides `KENAZ_CACHE_LIMIT`.
+    pub fn cache_limit(self, bytes: u64) -> Self {
+        Self { cache_limit: Some(bytes), ..self }
+    }
+
     /// Keeps no native code between runs.
     pub fn no_cache(self) -> Self {
         Self { cache: CacheChoice::Off, ..self }
@@ -284,6 +291,9 @@ impl Target {
             CacheChoice::Off => None,
         };
         config.cache = cache.map(anchored);
+        if let Some(bytes) = self.cache_limit.map(Ok).or_else(|| bytes_from_env("KENAZ_CACHE_LIMIT")) {
+            config.cache_limit = bytes?;
+        }
         config.cpu = self.isa.map_or(config.cpu, CpuTarget::new);
         config.cpu.vector_bits = self.vector_bits.unwrap_or(config.cpu.vector_bits);
         config.cpu.streaming_bytes = self.streaming_bytes.unwrap_or(config.cpu.streaming_bytes);

@@ -18,7 +18,7 @@ use kenaz::{Error, ErrorKind, Target, Tier};
 pub(crate) type Outcome = Result<(), Error>;
 
 const INTERPRETERS: &[&str] = &["interp", "interp-optimised"];
-const NATIVE: &[&str] = &["cpu", "cpu-cranelift", "cpu-unoptimised"];
+const NATIVE: &[&str] = &["cpu", "cpu-clang", "cpu-cranelift", "cpu-unoptimised"];
 const WIDTHS: &[&str] = &["cpu-128", "cpu-256", "cpu-512"];
 const SIMULATORS: &[&str] = &["sim", "sim-unoptimised"];
 const GPUS: &[&str] = &["gpu", "gpu-unoptimised", "gpu-webgpu"];
@@ -31,6 +31,24 @@ const QUICK_C_COMPILER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite
 /// The CPU, with a cache in the build folder.
 pub(crate) fn cpu() -> Target {
     Target::cpu().cache_folder(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kenaz-cache"))
+}
+
+/// The CPU through Clang, on Linux. Elsewhere that is the usual compiler.
+fn clang() -> Option<Target> {
+    static CLANG: LazyLock<Option<Target>> = LazyLock::new(|| {
+        let clang = cpu().c_compiler("clang");
+        let is_found = clang.config().is_ok_and(|config| config.find_compiler().is_ok());
+        if !is_found {
+            skips("every test with Clang, which is not on the PATH");
+        }
+        is_found.then_some(clang)
+    });
+    cfg!(target_os = "linux").then(|| CLANG.clone())?
+}
+
+/// Turns the C compiler's optimisation off, which takes a shell.
+fn quickly_built(target: Target) -> Target {
+    if cfg!(unix) { target.c_compiler(QUICK_C_COMPILER) } else { target }
 }
 
 /// The GPU, unless there is none. With `CI` set, a build that can use one must find one.
@@ -73,6 +91,13 @@ pub(crate) fn may_flush(target: &Target) -> bool {
 /// Writes past the test harness, which hides the output of a test that passes.
 pub(crate) fn say_skipped(what: &str) {
     _ = writeln!(io::stderr(), "skipping {what}");
+}
+
+/// Says that something is skipped. With `CI` set, nothing may be.
+#[track_caller]
+pub(crate) fn skips(what: &str) {
+    assert!(env::var_os("CI").is_none(), "CI is set, so this cannot skip {what}");
+    say_skipped(what);
 }
 
 /// Runs `test` on the interpreter, the CPU, the simulator and the GPU, with optimisation on and off.
@@ -141,8 +166,9 @@ fn target(name: &str) -> Option<Target> {
     Some(match variant {
         "" => target,
         "optimised" => target.optimise(true),
-        "unoptimised" => target.optimise(false).c_compiler(QUICK_C_COMPILER),
-        "versions" => target.c_compiler(QUICK_C_COMPILER),
+        "clang" => clang()?,
+        "unoptimised" => quickly_built(target.optimise(false)),
+        "versions" => quickly_built(target),
         "cranelift" => target.tier(Tier::Cranelift),
         "webgpu" => webgpu()?,
         bits => target.vector_bits(bits.parse().expect("a width of vector")),

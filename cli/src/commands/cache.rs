@@ -30,8 +30,9 @@ enum Action {
 
 impl Cache {
     pub(super) fn run(self) -> Result {
-        let folder = Target::cpu().config()?.cache;
-        let folder = folder.ok_or_else(|| Error::new("there is no cache; set KENAZ_CACHE to a folder"))?;
+        let config = Target::cpu().config()?;
+        let folder =
+            config.cache.ok_or_else(|| Error::new("there is no cache; set KENAZ_CACHE to a folder"))?;
         let (name, clears) = (folder.to_string_lossy(), self.action == Action::Clear);
         let cannot = |verb, error| Error::new(format!("cannot {verb} the cache `{name}`: {error}"));
         let usage = cache_usage(&folder).map_err(|error| cannot("read", error))?;
@@ -39,10 +40,24 @@ impl Cache {
             clear_cache(&folder).map_err(|error| cannot("clear", error))?;
         }
         if self.json {
-            let json = json!({ "folder": name, "programs": usage.programs, "bytes": usage.bytes, "cleared": clears });
+            let json = json!({
+                "folder": name,
+                "programs": usage.programs,
+                "bytes": usage.bytes,
+                "limit": config.cache_limit,
+                "exposed": usage.is_exposed,
+                "cleared": clears,
+            });
             return output::print_json(&json);
         }
         let (programs, bytes) = (counted(usage.programs, "program"), readable_bytes(usage.bytes));
-        output::print(format_args!("{name}: {}{programs}, {bytes}\n", if clears { "removed " } else { "" }))
+        if clears {
+            return output::print(format_args!("{name}: removed {programs}, {bytes}\n"));
+        }
+        let warning = if usage.is_exposed { "; not used, since other users can change it" } else { "" };
+        output::print(format_args!(
+            "{name}: {programs}, {bytes} of {}{warning}\n",
+            readable_bytes(config.cache_limit)
+        ))
     }
 }

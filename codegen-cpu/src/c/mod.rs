@@ -1,6 +1,6 @@
 //! The C emitter.
 //!
-//! It assumes a vectorised program, and translates it node by node into GNU C that GCC 12 and
+//! It assumes a vectorised program, and translates it node by node into GNU C that GCC 11 and
 //! Clang 14 accept. The source includes no header, declares only the types and helpers that it
 //! uses, and mentions no source position. Compiled with [`c_flags`], it has no undefined behaviour
 //! beyond that of the ImpCode.
@@ -10,6 +10,7 @@ mod neon;
 mod portable;
 mod scalar;
 mod stmt;
+mod toolchain;
 mod unit;
 mod x86;
 
@@ -19,6 +20,7 @@ use kenaz_imp::{Function, Program, for_each_stmt};
 use kenaz_ir::text::Listing;
 use kenaz_ir::{ArrayValue, stack};
 
+pub use self::toolchain::{IMPORTS_SYMBOL, Toolchain};
 use self::unit::{Unit, commas};
 use crate::abi::ENTRY_SYMBOL;
 use crate::{CpuTarget, Isa};
@@ -52,7 +54,6 @@ pub fn c_flags(target: &CpuTarget) -> Vec<&'static str> {
     let mut flags = vec![
         "-std=gnu11",
         "-O2",
-        "-fPIC",
         // What the source means depends on these four.
         "-fwrapv",
         "-ffp-contract=off",

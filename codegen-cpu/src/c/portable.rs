@@ -1,5 +1,6 @@
 //! Operations on vectors, in the vector extensions that GCC and Clang share.
 
+use std::cmp::Ordering;
 use std::iter;
 
 use kenaz_imp::{Type, VectorOp};
@@ -30,9 +31,7 @@ impl Unit {
             Operation::Vector(VectorOp::Broadcast) => self.broadcast(ty, a),
             Operation::Vector(VectorOp::Build) => format!("(({name}){{{}}})", commas(args)),
             Operation::Vector(VectorOp::Extract(lane)) => format!("({a})[{lane}]"),
-            Operation::Vector(VectorOp::Shuffle(pattern)) => {
-                format!("({name})__builtin_shufflevector({a}, {}, {})", args[1], commas(pattern))
-            }
+            Operation::Vector(VectorOp::Shuffle(pattern)) => self.shuffle(from, ty, [a, args[1]], pattern),
             Operation::Vector(VectorOp::Load) if args.len() == 1 => {
                 format!("(*({} *){a})", self.unaligned(ty))
             }
@@ -52,6 +51,36 @@ impl Unit {
             )
         });
         format!("{name}({scalar})")
+    }
+
+    /// Picks lanes of two vectors. Before its release 12, GCC has only a shuffle that keeps the length.
+    pub(super) fn shuffle(&mut self, from: Type, to: Type, [a, b]: [&str; 2], pattern: &[u16]) -> String {
+        let name = format!("shuffle_{from}_{to}");
+        self.once(&name, |unit| {
+            let longer = if to.lanes() > from.lanes() { to } else { from };
+            let (source, result, order) = (unit.ty(from), unit.ty(to), unit.ty(longer.mask()));
+            let same_length =
+                |operands: &str| format!("__builtin_shuffle({operands}, ({order}){{__VA_ARGS__}})");
+            let older = match to.lanes().cmp(&from.lanes()) {
+                Ordering::Equal => format!("({result}){}", same_length("a, b")),
+                Ordering::Less => {
+                    format!("(union {{ {source} all; {result} low; }}){{{}}}.low", same_length("a, b"))
+                }
+                Ordering::Greater => {
+                    let count = to.lanes() / from.lanes();
+                    same_length(&format!(
+                        "(union {{ {source} parts[{count}]; {result} all; }}){{{{a, b}}}}.all"
+                    ))
+                }
+            };
+            let define = format!("#define {name}(a, b, ...)");
+            format!(
+                "#if defined __clang__ || __GNUC__ >= 12\n\
+                 {define} (({result})__builtin_shufflevector(a, b, __VA_ARGS__))\n\
+                 #else\n{define} ({older})\n#endif"
+            )
+        });
+        format!("{name}({a}, {b}, {})", commas(pattern))
     }
 
     /// The body of a helper for any machine.

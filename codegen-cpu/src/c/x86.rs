@@ -150,11 +150,13 @@ impl Unit {
         if from.prim().is_int() && to.prim().is_int() && bytes(to) < bytes(from) {
             let bits = self.register(from)?.bits;
             let ratio = (bytes(from) / bytes(to)) as u16;
-            let pieces = self.ty(Type::Vector { prim: to.prim(), lanes: from.lanes() * ratio });
-            let low = commas((0..to.lanes()).map(|lane| lane * ratio));
-            let shuffle = format!("return __builtin_shufflevector(({pieces})a, ({pieces})a, {low});");
+            let pieces = Type::Vector { prim: to.prim(), lanes: from.lanes() * ratio };
+            let split = format!("({})a", self.ty(pieces));
+            let low: Vec<_> = (0..to.lanes()).map(|lane| lane * ratio).collect();
             // One instruction does this on AVX-512, and GCC finds it.
-            return (bits < 512).then_some(Native::GccOnly(shuffle));
+            return (bits < 512).then(|| {
+                Native::GccOnly(format!("return {};", self.shuffle(pieces, to, [&split, &split], &low)))
+            });
         }
         let Register { bits, letter, suffix, .. } = self.register(to).filter(|_| bytes(to) > bytes(from))?;
         let source =

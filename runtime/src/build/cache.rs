@@ -1,219 +1,258 @@
 //! Built libraries, kept on disk between runs.
 //!
-//! An entry is `KEY.so` and its checksum `KEY.sum`. Each is written under another name and then
-//! renamed, so processes share the folder without a lock, and none sees half a file. The checksum
-//! catches what a power cut or a bad copy leaves, which the loader would crash on.
+//! An entry is `KEY.so`, or the system's own suffix, and its checksum `KEY.sum`. Each is written in a
+//! [`Workshop`] and then renamed, so processes share the folder without a lock or an index, and none
+//! sees half a file. The checksum catches what a power cut or a bad copy leaves, which the loader would
+//! crash on. Its modification time is that of the entry's last use.
 
-use std::fs::{self, DirBuilder, Metadata, Permissions};
+use std::collections::BTreeMap;
+use std::env::consts::DLL_EXTENSION;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 use kenaz_codegen_cpu::CpuTarget;
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 
 use super::compiler::Compiler;
+use super::folder::{self, Workshop, unusable};
 use crate::{BuildError, os};
 
-/// The size that the libraries are trimmed to, oldest first.
-const CACHE_BYTES: u64 = 512 << 20;
-const WORK_PREFIX: &str = "kenaz-build-";
-/// A build folder this old was left by a process that died.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const SUM_EXTENSION: &str = "sum";
+/// A process measures the cache again before it has added this fraction of the limit.
+const UNMEASURED_SHARE: u64 = 16;
 
 /// `kenaz` in the user's cache folder, if there is one.
+#[must_use]
 pub fn default_cache_folder() -> Option<PathBuf> {
-    Some(dirs::cache_dir()?.join("kenaz"))
+    Some(dirs::cache_dir().filter(|folder| folder.is_absolute())?.join("kenaz"))
 }
 
 /// How much a cache holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheUsage {
     /// The number of built programs.
     pub programs: usize,
     /// Their size in all.
     pub bytes: u64,
+    /// Whether other users can change the folder, so that it is not used.
+    pub is_exposed: bool,
 }
 
 /// What the cache in a folder holds. A folder that does not exist holds nothing.
+///
+/// # Errors
+/// If the folder cannot be listed.
 pub fn cache_usage(folder: &Path) -> io::Result<CacheUsage> {
-    let libraries = Contents::of(folder)?.libraries;
-    Ok(CacheUsage { programs: libraries.len(), bytes: libraries.iter().map(|&(_, bytes, _)| bytes).sum() })
+    let entries = entries(folder, |_| ())?;
+    Ok(CacheUsage {
+        programs: entries.iter().filter(|entry| entry.has_library).count(),
+        bytes: entries.iter().map(|entry| entry.bytes).sum(),
+        is_exposed: folder.exists() && private(folder).is_err(),
+    })
 }
 
 /// Removes the built programs from a folder, and nothing else. Those that are loaded keep running.
+///
+/// # Errors
+/// If the folder cannot be listed, or if a program cannot be removed, as a loaded one cannot on
+/// Windows. The others are still removed.
 pub fn clear_cache(folder: &Path) -> io::Result<()> {
-    trim(folder, 0)
+    let removals: Vec<_> = entries(folder, folder::remove_if_abandoned)?
+        .iter()
+        .map(|entry| entry.key.remove_from(folder))
+        .collect();
+    removals.into_iter().collect()
 }
 
 /// A hash of everything that decides a library's contents, in hexadecimal.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key(String);
 
 impl Key {
     pub(super) fn new(source: &str, compiler: &Compiler, cpu: &CpuTarget) -> Self {
-        let version = env!("CARGO_PKG_VERSION");
-        Self(checksum(format!("{version}\n{cpu:?}\n{}\n{source}", compiler.identity()).as_bytes()))
+        let setting = format!("{}\n{cpu:?}\n{}\n", env!("CARGO_PKG_VERSION"), compiler.identity(cpu));
+        Self(hash(&setting, source.as_bytes()))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.into()))
+    }
+
+    /// The library and its checksum.
+    fn files_in(&self, folder: &Path) -> [PathBuf; 2] {
+        [DLL_EXTENSION, SUM_EXTENSION].map(|extension| folder.join(&self.0).with_extension(extension))
+    }
+
+    /// It covers the key, so that a whole entry under another's name is damaged too.
+    fn checksum(&self, library: &Path) -> io::Result<String> {
+        Ok(hash(&self.0, &fs::read(library)?))
+    }
+
+    /// Another process may remove the same entry first.
+    fn remove_from(&self, folder: &Path) -> io::Result<()> {
+        self.files_in(folder).iter().try_for_each(|file| {
+            match if file.is_dir() { fs::remove_dir_all(file) } else { fs::remove_file(file) } {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+                removed => removed,
+            }
+        })
     }
 }
 
-fn checksum(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+fn hash(heading: &str, bytes: &[u8]) -> String {
+    let digest = Sha256::new().chain_update(heading).chain_update(bytes).finalize();
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A folder that no other user can change.
 pub(super) struct Cache {
     folder: PathBuf,
+    limit: u64,
 }
 
 impl Cache {
-    /// Creates the folder if need be. `None` if that fails, or if others could plant code in it.
-    pub(super) fn open(folder: &Path) -> Result<Option<Self>, BuildError> {
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        if created
-            .is_err_and(|error| matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory))
-        {
-            return Err(BuildError::CacheIsNotAFolder(folder.to_owned()));
+    /// Creates the folder if need be.
+    pub(super) fn open(folder: &Path, limit: u64) -> Result<Self, BuildError> {
+        if let Err(error) = os::private_folders().recursive(true).create(folder) {
+            // A service's home may be `/dev/null`, which is no mistake of its user's.
+            let is_chosen = default_cache_folder().is_none_or(|default| default != folder);
+            let meets_a_file = folder.ancestors().any(|above| above.exists() && !above.is_dir());
+            return Err(if is_chosen && meets_a_file {
+                BuildError::CacheIsNotAFolder(folder.to_owned())
+            } else {
+                unusable(folder, error)
+            });
         }
-        let holds =
-            |path: &Path, test: fn(&Metadata) -> bool| fs::metadata(path).is_ok_and(|found| test(&found));
-        let private = |folder: &PathBuf| {
-            holds(folder, is_ours_alone)
-                && folder.ancestors().skip(1).all(|above| holds(above, protects_its_entries))
-        };
-        Ok(fs::canonicalize(folder).ok().filter(private).map(|folder| Self { folder }))
+        Ok(Self { folder: private(folder)?, limit })
     }
 
-    /// The path of an entry's library, if it is there and intact.
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The path of an entry's library, if it is there and intact. That counts as a use.
     pub(super) fn find(&self, key: &Key) -> Option<PathBuf> {
-        let library = self.library(key);
-        fs::symlink_metadata(&library).ok().filter(|file| file.is_file() && is_ours_alone(file))?;
-        let expected = fs::read_to_string(library.with_extension("sum")).ok()?;
-        (checksum(&fs::read(&library).ok()?) == expected).then_some(library)
-    }
-
-    /// Stores the library that `build` makes in the folder that it is given, and gives its path.
-    pub(super) fn store(
-        &self,
-        key: &Key,
-        build: impl FnOnce(&Path) -> Result<PathBuf, BuildError>,
-    ) -> Result<PathBuf, BuildError> {
-        // Listing a large cache takes a while, so only one key in 256 pays for it.
-        if key.0.starts_with("00") {
-            let _ = trim(&self.folder, CACHE_BYTES);
+        let [library, sum] = key.files_in(&self.folder);
+        let is_ours = |file: &Path| file.is_file() && os::is_private(file);
+        if !(is_ours(&library)
+            && is_ours(&sum)
+            && key.checksum(&library).ok()?.as_bytes() == fs::read(&sum).ok()?)
+        {
+            return None;
         }
-        let work = private_folder_in(&self.folder)?;
-        let (built, library) = (build(work.path())?, self.library(key));
-        fs::write(built.with_extension("sum"), checksum(&fs::read(&built)?))?;
-        fs::set_permissions(&built, Permissions::from_mode(0o700))?;
-        fs::rename(&built, &library)?;
-        fs::rename(built.with_extension("sum"), library.with_extension("sum"))?;
-        Ok(library)
+        // A read-only cache still serves.
+        _ = File::options().write(true).open(sum).and_then(|sum| sum.set_modified(SystemTime::now()));
+        Some(library)
     }
 
-    fn library(&self, key: &Key) -> PathBuf {
-        self.folder.join(&key.0).with_extension("so")
+    /// Whether a library that has been built is within the limit by itself.
+    pub(super) fn admits(&self, built: &Path) -> bool {
+        fs::metadata(built).is_ok_and(|file| entry_bytes(&file) <= self.limit)
     }
-}
 
-/// Removes abandoned builds, and the oldest entries beyond `limit` bytes. It leaves alone whatever
-/// another process removes first.
-fn trim(folder: &Path, limit: u64) -> io::Result<()> {
-    let Contents { mut libraries, abandoned } = Contents::of(folder)?;
-    abandoned.iter().for_each(|build| _ = fs::remove_dir_all(build));
-    libraries.sort();
-    let mut total = 0;
-    for (_, bytes, library) in libraries {
-        total += bytes;
-        if total > limit || limit == 0 {
-            let _ = fs::remove_file(library.with_extension("sum"));
-            fs::remove_file(library)
-                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-        }
-    }
-    Ok(())
-}
-
-/// What we have put in a folder. Whatever we would not have named is left out.
-#[derive(Default)]
-struct Contents {
-    /// With their ages and sizes.
-    libraries: Vec<(Duration, u64, PathBuf)>,
-    abandoned: Vec<PathBuf>,
-}
-
-impl Contents {
-    fn of(folder: &Path) -> io::Result<Self> {
-        let mut contents = Self::default();
-        let entries = match fs::read_dir(folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(contents),
-            entries => entries?,
+    /// Moves a library from a workshop in this cache to its place, and gives that.
+    pub(super) fn store(&self, key: &Key, built: &Path, workshop: &Workshop) -> Result<PathBuf, BuildError> {
+        let places = key.files_in(&self.folder);
+        let store = || {
+            let sum = built.with_extension(SUM_EXTENSION);
+            fs::write(&sum, key.checksum(built)?)?;
+            if places.iter().any(|place| place.is_dir()) {
+                key.remove_from(&self.folder)?;
+            }
+            [built, &sum].into_iter().zip(&places).try_for_each(|(file, place)| {
+                os::make_private(file)?;
+                fs::rename(file, place)
+            })
         };
-        for entry in entries.flatten() {
-            let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else {
-                continue;
-            };
-            let age = metadata.modified()?.elapsed().unwrap_or_default();
-            let is_key = |stem: &str| stem.len() == 64 && stem.bytes().all(|byte| byte.is_ascii_hexdigit());
-            if name.strip_suffix(".so").is_some_and(is_key) {
-                contents.libraries.push((age, metadata.len(), entry.path()));
-            } else if name.starts_with(WORK_PREFIX) && age > ABANDONED_AFTER {
-                contents.abandoned.push(entry.path());
+        match store() {
+            Ok(()) => Ok(places[0].clone()),
+            // Windows refuses to replace what a quicker process has stored and loaded.
+            Err(error) => self.find(key).ok_or_else(|| workshop.unusable(error)),
+        }
+    }
+
+    pub(super) fn remove(&self, key: &Key) {
+        _ = key.remove_from(&self.folder);
+    }
+
+    /// Brings the cache within its limit after a build.
+    ///
+    /// Measuring a large cache takes as long as a small build. So a process measures at its first
+    /// addition, and then only when it has used up an allowance that kept it within the limit.
+    pub(super) fn make_room_after(&self, key: &Key) {
+        static ALLOWANCES: Mutex<BTreeMap<(PathBuf, u64), u64>> = Mutex::new(BTreeMap::new());
+        let [library, _] = key.files_in(&self.folder);
+        let added = fs::metadata(library).map_or(u64::MAX, |file| entry_bytes(&file));
+        let mut allowances = ALLOWANCES.lock().unwrap_or_else(PoisonError::into_inner);
+        let allowance = allowances.entry((self.folder.clone(), self.limit)).or_default();
+        *allowance = allowance.checked_sub(added).unwrap_or_else(|| self.trim());
+    }
+
+    /// Removes abandoned workshops and, past the limit, the entries that were used longest ago. Gives
+    /// the number of bytes that may be added before the next time.
+    fn trim(&self) -> u64 {
+        let Ok(mut entries) = entries(&self.folder, folder::remove_if_abandoned) else { return 0 };
+        let (mut total, margin) =
+            (entries.iter().map(|entry| entry.bytes).sum::<u64>(), self.limit / UNMEASURED_SHARE);
+        if total > self.limit {
+            entries.sort_by_key(|entry| entry.used);
+            // The margin spares the next few builds the work, but is not worth the newest entry.
+            for (position, entry) in entries.iter().enumerate() {
+                let goal = if position + 1 == entries.len() { self.limit } else { self.limit - margin };
+                if total > goal && entry.key.remove_from(&self.folder).is_ok() {
+                    total -= entry.bytes;
+                }
             }
         }
-        Ok(contents)
+        margin.min(self.limit.saturating_sub(total))
     }
 }
 
-/// A new folder that only this user can enter, and that is removed when dropped.
-pub(super) fn private_folder_in(parent: &Path) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(WORK_PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+/// The path of a folder without links, if no other user can change it or its place.
+fn private(folder: &Path) -> Result<PathBuf, BuildError> {
+    let resolved = folder::protected(folder)?;
+    if os::is_private(&resolved) { Ok(resolved) } else { Err(unusable(folder, "other users can change it")) }
 }
 
-fn is_ours_alone(file: &Metadata) -> bool {
-    file.uid() == os::user_and_group().0 && file.mode() & 0o022 == 0
+/// The size of a library and its checksum.
+fn entry_bytes(library: &fs::Metadata) -> u64 {
+    library.len() + 64
 }
 
-/// Whether other users are kept from replacing what we own in a folder. Our own group passes, since
-/// many systems give each user one and make folders writable by it.
-fn protects_its_entries(folder: &Metadata) -> bool {
-    let (user, group) = os::user_and_group();
-    let others_write = folder.mode() & if folder.gid() == group { 0o002 } else { 0o022 } != 0;
-    let sticky = folder.mode() & 0o1000 != 0;
-    [0, user].contains(&folder.uid()) && (sticky || !others_write)
+/// The files of one key. A process that was killed may have left only one.
+struct Entry {
+    key: Key,
+    has_library: bool,
+    bytes: u64,
+    used: SystemTime,
 }
 
-#[cfg(test)]
-mod tests {
-    use std::fs::File;
-    use std::time::SystemTime;
-
-    use super::*;
-
-    #[test]
-    fn trimming_removes_old_entries_and_abandoned_builds_and_nothing_else() -> io::Result<()> {
-        let folder = tempfile::tempdir()?;
-        let key = |digit: &str, extension| format!("{}.{extension}", digit.repeat(64));
-        let backdate =
-            |path: PathBuf, days| File::open(path)?.set_modified(SystemTime::now() - ABANDONED_AFTER * days);
-        for (name, days) in
-            [(key("a", "so"), 1), (key("b", "so"), 3), (key("b", "sum"), 3), ("mine.so".into(), 9)]
-        {
-            fs::write(folder.path().join(&name), [0; 100])?;
-            backdate(folder.path().join(name), days)?;
-        }
-        for (name, days) in [("kenaz-build-dead", 2), ("kenaz-build-live", 0)] {
-            fs::create_dir(folder.path().join(name))?;
-            backdate(folder.path().join(name), days)?;
-        }
-
-        trim(folder.path(), 150)?;
-
-        let mut left: Vec<_> = fs::read_dir(&folder)?.flatten().map(|entry| entry.file_name()).collect();
-        left.sort();
-        assert_eq!(left, [&key("a", "so"), "kenaz-build-live", "mine.so"]);
-        Ok(())
+/// What we have stored in a folder. Whatever we would not have named so goes to `other`.
+fn entries(folder: &Path, other: impl Fn(&fs::DirEntry)) -> io::Result<Vec<Entry>> {
+    let files = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !folder.exists() => return Ok(Vec::new()),
+        files => files?,
+    };
+    let mut entries = BTreeMap::new();
+    for file in files.flatten() {
+        let name = file.file_name();
+        let parts = name.to_str().and_then(|name| name.split_once('.'));
+        let ours = parts.filter(|&(_, extension)| [DLL_EXTENSION, SUM_EXTENSION].contains(&extension));
+        let Some((key, extension)) = ours.and_then(|(stem, extension)| Some((Key::parse(stem)?, extension)))
+        else {
+            other(&file);
+            continue;
+        };
+        let Ok(metadata) = file.metadata() else { continue };
+        let used = metadata.modified()?;
+        let entry = entries.entry(key.clone()).or_insert(Entry { key, has_library: false, bytes: 0, used });
+        entry.has_library |= extension == DLL_EXTENSION;
+        entry.bytes += metadata.len();
+        entry.used = entry.used.max(used);
     }
+    Ok(entries.into_values().collect())
 }

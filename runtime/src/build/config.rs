@@ -26,6 +26,8 @@ pub struct Config {
     pub compiler: Option<PathBuf>,
     /// The folder that keeps built code between runs, if any.
     pub cache: Option<PathBuf>,
+    /// The most bytes that the cache keeps. The programs that were used longest ago go first.
+    pub cache_limit: u64,
 }
 
 /// A way to make machine code for the CPU. Both run on all cores, and keep the same promises.
@@ -62,7 +64,14 @@ impl Default for Config {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         let threads = Self::MAX_THREADS.min(*CORES);
-        Self { cpu: host_cpu(), threads, tier: None, compiler: None, cache: default_cache_folder() }
+        Self {
+            cpu: host_cpu(),
+            threads,
+            tier: None,
+            compiler: None,
+            cache: default_cache_folder(),
+            cache_limit: 256 << 20,
+        }
     }
 }
 
@@ -89,7 +98,7 @@ impl Config {
         self.tier.is_none()
             && match error {
                 BuildError::NoCompiler { .. } => self.compiler.is_none(),
-                BuildError::Write(_) => true,
+                BuildError::NoFolder(_) => true,
                 _ => false,
             }
     }

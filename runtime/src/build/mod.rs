@@ -4,21 +4,22 @@
 mod cache;
 mod compiler;
 mod config;
+mod folder;
 mod jit;
+mod library;
 
 use std::path::Path;
-use std::sync::Arc;
-
-use kenaz_codegen_cpu::abi::ENTRY_SYMBOL;
-use libloading::os::unix;
+use std::sync::Once;
+use std::{env, fs};
 
 use self::cache::{Cache, Key};
 pub use self::cache::{CacheUsage, cache_usage, clear_cache, default_cache_folder};
 use self::compiler::Compiler;
 pub use self::config::{Config, Tier, host_cpu, host_supports};
+use self::folder::Workshop;
 pub(crate) use self::jit::JitCode;
+pub(crate) use self::library::Library;
 use crate::BuildError;
-use crate::run::EntryFn;
 
 /// Where native code came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,61 +37,87 @@ pub enum Origin {
 
 /// Builds and loads some C.
 ///
+/// After [`BuildError::NoCompiler`] and [`BuildError::NoFolder`], this machine has no way to.
+///
 /// # Safety
 /// The source follows [`kenaz_codegen_cpu::abi`], and loading it runs nothing.
 pub(crate) unsafe fn build(source: &str, config: &Config) -> Result<Library, BuildError> {
     let _span = tracing::info_span!("build").entered();
-    let compiler = Compiler::find(config)?;
-    // SAFETY: each path below holds what the compiler made of `source`, in a folder that only this
-    // user can write.
-    let load = |path: &Path, origin| unsafe { Library::load(path, origin) };
+    loop {
+        let job = Job { source, config, compiler: Compiler::find(config)? };
+        match job.run() {
+            Err(BuildError::Compiler { .. } | BuildError::Load(_))
+                if config.compiler.is_none() && job.compiler.set_aside_if_unsuitable() => {}
+            built => return built,
+        }
+    }
+}
 
-    if let Some(cache) = config.cache.as_deref().map(Cache::open).transpose()?.flatten() {
-        let key = Key::new(source, &compiler, &config.cpu);
+/// A source that [`build`]'s caller has vouched for, and the means to build it.
+struct Job<'a> {
+    source: &'a str,
+    config: &'a Config,
+    compiler: Compiler,
+}
+
+impl Job<'_> {
+    fn run(&self) -> Result<Library, BuildError> {
+        let Some(folder) = &self.config.cache else { return self.in_temporary_folder() };
+        let first = match self.through_cache(folder) {
+            Err(error) if !matches!(error, BuildError::CacheIsNotAFolder(_)) => error,
+            settled => return settled,
+        };
+        tracing::warn!(error = %first, "the cache is passed over");
+        // Even a failure of the compiler may be the folder's doing, as when the compiler is sandboxed.
+        self.in_temporary_folder().map_err(|second| match (first, second) {
+            (BuildError::NoFolder(first), BuildError::NoFolder(second)) => {
+                BuildError::NoFolder(format!("{first}; {second}"))
+            }
+            (fault, BuildError::NoFolder(_)) | (_, fault) => fault,
+        })
+    }
+
+    fn through_cache(&self, folder: &Path) -> Result<Library, BuildError> {
+        let cache = Cache::open(folder, self.config.cache_limit)?;
+        let key = Key::new(self.source, &self.compiler, &self.config.cpu);
+        // SAFETY: the entry holds what the compiler made of the source, where only this user can write.
+        let load = |path: &Path, origin| unsafe { Library::load(path, origin, None) };
         if let Some(Ok(library)) = cache.find(&key).map(|path| load(&path, Origin::Cached)) {
             return Ok(library);
         }
-        let stored = cache.store(&key, |folder| compiler.compile(source, folder));
-        // A full disk, or one that forbids running programs, is a reason to try elsewhere. If the
-        // fault is the compiler's, it shows again there.
-        if let Ok(library) = stored.and_then(|path| load(&path, Origin::Built)) {
-            return Ok(library);
-        }
-    }
-    let folder = cache::private_folder_in(&std::env::temp_dir())?;
-    load(&compiler.compile(source, folder.path())?, Origin::Temporary)
-}
-
-/// A loaded library and its entry point. It outlives the removal of its file.
-#[derive(Clone, Debug)]
-pub(crate) struct Library {
-    entry: EntryFn,
-    origin: Origin,
-    _handle: Arc<unix::Library>,
-}
-
-impl Library {
-    /// # Safety
-    /// The file follows [`kenaz_codegen_cpu::abi`], and loading it runs nothing.
-    unsafe fn load(path: &Path, origin: Origin) -> Result<Self, BuildError> {
-        let explain = |error: libloading::Error| {
-            let cause = std::error::Error::source(&error).map(ToString::to_string);
-            BuildError::Load(cause.unwrap_or_else(|| error.to_string()))
+        let workshop = Workshop::new(cache.folder())?;
+        let built = self.compiler.compile(self.source, &self.config.cpu, &workshop)?;
+        let library = if cache.admits(&built) {
+            let stored = cache.store(&key, &built, &workshop)?;
+            load(&stored, Origin::Built)
+                .map_err(|error| match stored.exists() {
+                    true => error,
+                    false => workshop.unusable("another process removed the new entry"),
+                })
+                .inspect_err(|_| cache.remove(&key))
+        } else {
+            Self::load_temporary(&built, workshop)
         };
-        // Binding now makes a missing symbol an error here, and not a crash in some call.
-        let flags = unix::RTLD_NOW | unix::RTLD_LOCAL;
-        // SAFETY: the caller's promise.
-        let handle = unsafe { unix::Library::open(Some(path), flags) }.map_err(explain)?;
-        // SAFETY: the ABI gives the symbol this type, and we keep the handle beside the pointer.
-        let entry = *unsafe { handle.get::<EntryFn>(ENTRY_SYMBOL) }.map_err(explain)?;
-        Ok(Self { entry, origin, _handle: Arc::new(handle) })
+        cache.make_room_after(&key);
+        library
     }
 
-    pub(crate) fn entry(&self) -> EntryFn {
-        self.entry
+    fn in_temporary_folder(&self) -> Result<Library, BuildError> {
+        static SWEEP: Once = Once::new();
+        let parent = folder::protected(&env::temp_dir())?;
+        SWEEP.call_once(|| {
+            fs::read_dir(&parent)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .for_each(|entry| folder::remove_if_abandoned(&entry));
+        });
+        let workshop = Workshop::new(&parent)?;
+        Self::load_temporary(&self.compiler.compile(self.source, &self.config.cpu, &workshop)?, workshop)
     }
 
-    pub(crate) fn origin(&self) -> Origin {
-        self.origin
+    fn load_temporary(built: &Path, workshop: Workshop) -> Result<Library, BuildError> {
+        // SAFETY: the file is what the compiler made of the source, where only this user can write.
+        unsafe { Library::load(built, Origin::Temporary, Some(workshop)) }
     }
 }

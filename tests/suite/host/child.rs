@@ -26,9 +26,19 @@ fn twice_the_sum() -> Outcome {
 
 /// Starts [`twice_the_sum`] with this cache, and no other `KENAZ_` variable than those given.
 pub(super) fn start(cache: &Path, variables: &[(&str, &dyn AsRef<OsStr>)]) -> Child {
-    let mut command = Command::new(env::current_exe().unwrap());
+    start_through(Command::new(env::current_exe().unwrap()), cache, variables)
+}
+
+/// Like [`start`], with a command that runs this executable on the arguments that are added to it.
+pub(super) fn start_through(
+    mut command: Command,
+    cache: &Path,
+    variables: &[(&str, &dyn AsRef<OsStr>)],
+) -> Child {
     command.args(["--exact", "host::child::twice_the_sum", "--nocapture"]);
-    command.env_remove("KENAZ_TARGET").env_remove("KENAZ_THREADS").env_remove("KENAZ_CC");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KENAZ_")) {
+        command.env_remove(name);
+    }
     command.env(MARK, "1").env("KENAZ_CACHE", cache).envs(variables.iter().copied());
     command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
 }
@@ -42,6 +52,7 @@ pub(super) fn finish(child: Child) -> Result<String, String> {
 
 /// Makes an executable shell script. Another process writes it: a file that we held open for writing
 /// while another test started a child could not be run until that child had started.
+#[cfg(unix)]
 pub(super) fn write_script(path: &Path, body: &str) {
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write]).arg(path).arg(body).status().unwrap().success());

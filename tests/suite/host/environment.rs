@@ -1,15 +1,15 @@
 //! The `KENAZ_` variables.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
 
-use super::child::{finish, start, write_script};
+#[cfg(unix)]
+use super::child::write_script;
+use super::child::{finish, start};
 
 #[track_caller]
 pub(crate) fn assert_reports(variables: &[(&str, &dyn AsRef<OsStr>)], expected: Result<&str, &str>) {
     let cache = tempfile::tempdir().unwrap();
-    match (finish(start(cache.path(), variables)), expected) {
+    match (finish(start(&cache.path().join("cache"), variables)), expected) {
         (Ok(report), Ok(part)) | (Err(report), Err(part)) if report.contains(part) => {}
         (report, _) => panic!("expected {expected:?} in {report:?}"),
     }
@@ -32,8 +32,9 @@ fn empty_variables_count_as_unset() {
 fn a_bad_target_is_an_error_that_lists_the_good_ones() {
     let advice = r#"Settings(KENAZ_TARGET is "tpu"; set it to `cpu`, `gpu`, `sim` or `interp`, or unset it)"#;
     assert_reports(&[("KENAZ_TARGET", &"tpu")], Err(advice));
+    #[cfg(unix)]
     assert_reports(
-        &[("KENAZ_TARGET", &OsStr::from_bytes(b"cpu\xff"))],
+        &[("KENAZ_TARGET", &<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"cpu\xff"))],
         Err("set it to `cpu`, `gpu`, `sim` or `interp`"),
     );
 }
@@ -55,6 +56,7 @@ fn a_missing_compiler_is_an_error_that_says_what_to_do() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn a_failing_compiler_is_an_error_with_its_output() {
     let folder = tempfile::tempdir().unwrap();
@@ -65,10 +67,41 @@ fn a_failing_compiler_is_an_error_with_its_output() {
             "set KENAZ_CC to the path of one\nit made no library (exit status: 3)\nlicence expired",
         ),
         ("exit 0", "it made no library (exit status: 0)"),
-        ("echo nonsense > kenaz.so", "cannot load generated code"),
+        ("echo nonsense > $3", "cannot load generated code"),
     ] {
         write_script(&compiler, script);
         assert_reports(&[("KENAZ_CC", &compiler)], Err(part));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_compiler_that_is_too_old_is_passed_over_unless_it_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let compiler = folder.path().join("cc");
+    let macros = "#define __GNUC__ 9\n#define __SIZEOF_POINTER__ 8";
+    write_script(&compiler, &format!("[ $1 = -dM ] && echo '{macros}' && exit; echo bad value; exit 1"));
+    let search = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    assert_reports(&[("PATH", &search)], Ok("Some(Built)"));
+    assert_reports(&[("PATH", &folder.path())], Ok("Some(InMemory)"));
+    assert_reports(&[("KENAZ_CC", &compiler)], Err("bad value"));
+
+    write_script(
+        &compiler,
+        &format!("[ $1 = -dM ] && echo '{}' && exit; echo crashed; exit 1", macros.replace('9', "12")),
+    );
+    assert_reports(&[("PATH", &search)], Err("crashed"));
+}
+
+#[test]
+fn the_limit_of_the_cache_is_read_and_checked() {
+    assert_reports(&[("KENAZ_CACHE_LIMIT", &"1 MiB")], Ok("Some(Built)"));
+    assert_reports(&[("KENAZ_CACHE_LIMIT", &"1K")], Ok("Some(Temporary)"));
+    for bad in ["-1", "lots", "99999999999T"] {
+        assert_reports(
+            &[("KENAZ_CACHE_LIMIT", &bad)],
+            Err(&format!("KENAZ_CACHE_LIMIT is {bad:?}; set it to a ")),
+        );
     }
 }
 
@@ -88,7 +121,7 @@ fn a_cache_that_is_a_file_is_an_error() {
 fn the_cache_is_in_the_users_cache_folder_by_default() {
     let home = tempfile::tempdir().unwrap();
     assert_reports(&[("KENAZ_CACHE", &""), ("XDG_CACHE_HOME", &home.path())], Ok("Some(Built)"));
-    assert_eq!(fs::read_dir(home.path().join("kenaz")).unwrap().count(), 2);
+    assert_eq!(std::fs::read_dir(home.path().join("kenaz")).unwrap().count(), 2);
 }
 
 #[test]

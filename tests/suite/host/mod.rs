@@ -8,6 +8,7 @@ mod derive;
 mod destinations;
 pub(crate) mod environment;
 mod errors;
+mod folders;
 mod foreign;
 mod heap;
 mod inputs;
