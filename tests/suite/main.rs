@@ -15,6 +15,7 @@ mod memory;
 mod nests;
 mod pipelines;
 mod pitfalls;
+mod platforms;
 mod random;
 mod stages;
 mod stencils;

@@ -41,6 +41,7 @@ macro_rules! in_each_setting {
             #[ignore = "slow"] gcc_portable_wide "gcc" Portable 128 16,
             #[ignore = "slow"] gcc_avx2_128 "gcc" Avx2 128 4,
             #[ignore = "slow"] gcc_avx2_512 "gcc" Avx2 512 16,
+            #[ignore = "slow"] aarch64_gcc "aarch64-linux-gnu-gcc" Neon 128 8,
             #[ignore = "slow"] clang_neon "clang" Neon 128 2,
         }
     };
@@ -202,6 +203,16 @@ impl Setting {
         if self.compiler == "cranelift" { "cc" } else { self.compiler }
     }
 
+    /// What runs a program that the C compiler has made.
+    fn runner(self, program: &Path) -> Command {
+        if !self.compiler.starts_with("aarch64") || cfg!(target_arch = "aarch64") {
+            return Command::new(program);
+        }
+        let mut emulator = Command::new("qemu-aarch64");
+        emulator.args(["-L", "/usr/aarch64-linux-gnu"]).arg(program);
+        emulator
+    }
+
     /// C that defines the entry point, perhaps from files that this writes.
     fn source(self, program: &Program, directory: &Path) -> String {
         if self.compiler != "cranelift" {
@@ -250,7 +261,7 @@ impl Setting {
             .map(|(_, array)| [&(array.bytes().len() as u64).to_le_bytes(), array.bytes()].concat());
         fs::write(path("in"), framed.collect::<Vec<_>>().concat()).unwrap();
         for guarded in ["end", "start"] {
-            assert_eq!(run(Command::new(path("cases")).args(["in", "out", guarded])), *suite.log.borrow());
+            assert_eq!(run(self.runner(&path("cases")).args(["in", "out", guarded])), *suite.log.borrow());
             let bytes = fs::read(path("out")).unwrap();
             let mut rest = &bytes[..];
             let results = arrays.iter().map(|(_, array)| {

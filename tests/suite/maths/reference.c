@@ -8,6 +8,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 typedef long double wide;
 
@@ -29,6 +33,10 @@ static const struct {
 
 int main(int argc, char **argv) {
     if (argc < 2) return printf("%d", LDBL_MANT_DIG) < 0;
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         if (strcmp(functions[i].name, argv[1]) != 0) continue;
         double in[2];

@@ -18,8 +18,9 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/maths/reference.c");
     // Another test process may be running the last build, so the new one replaces it whole.
     let draft = tempfile::tempdir_in(folder).unwrap();
-    let (built, program) = (draft.path().join("reference"), folder.join("maths-reference"));
-    let compiler = env::var_os("KENAZ_CC").unwrap_or_else(|| "cc".into());
+    let name = format!("maths-reference{}", env::consts::EXE_SUFFIX);
+    let (built, program) = (draft.path().join(&name), folder.join(&name));
+    let compiler = env::var_os("KENAZ_CC").unwrap_or_else(|| if cfg!(windows) { "gcc" } else { "cc" }.into());
     run(Command::new(compiler).arg(source).arg("-o").arg(&built).arg("-lm"));
     std::fs::rename(built, &program).unwrap();
     program
