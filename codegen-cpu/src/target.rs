@@ -16,6 +16,10 @@ pub struct CpuTarget {
     /// The size from which a function or a kernel is [split](crate::split_functions), in nodes of
     /// expressions. A statement has about four. It changes no result.
     pub function_nodes: usize,
+    /// The work of a chunk, where nothing else bounds it, in the units of the lowering's estimates. The
+    /// default takes a few microseconds. A small value makes small arrays run as large ones do, in many
+    /// chunks and on many threads. It changes only how folds are grouped.
+    pub chunk_work: u32,
 }
 
 /// A set of instructions.
@@ -45,7 +49,14 @@ impl CpuTarget {
             Isa::Avx2 | Isa::Neon => 512 << 10,
             Isa::Avx512 => 1 << 20,
         };
-        Self { isa, vector_bits, streaming_bytes: 8 << 20, cache_bytes, function_nodes: 12_000 }
+        Self {
+            isa,
+            vector_bits,
+            streaming_bytes: 8 << 20,
+            cache_bytes,
+            function_nodes: 12_000,
+            chunk_work: 1 << 18,
+        }
     }
 
     /// The same machine as Cranelift can use it: with 16 registers of 128 bits on x86, and with no

@@ -9,7 +9,7 @@ use kenaz_imp::lower::{Array, Operand};
 use kenaz_ir::{Body, Monoid, PerfectNest, ScanKind, SegKind};
 
 use super::fold::run_quantum;
-use super::nest::{BUFFER_BYTES, CHUNK_WORK, MOST_CHUNKS, Nest, Range, scalars};
+use super::nest::{BUFFER_BYTES, MOST_CHUNKS, Nest, Range, scalars};
 use super::plan;
 use super::scan::Scanner;
 
@@ -138,7 +138,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
         let (outer, b, elements) = (self.outer, self.outer.b, &self.nest.inner.elements);
         let bytes = elements.iter().map(|element| element.prim.bytes()).sum::<usize>();
         let most = (BUFFER_BYTES / bytes).next_multiple_of(PIECE_QUANTUM as usize) as i64;
-        let cut = self.cut(1.into(), b.min(b.div_ceil(4 * CHUNK_WORK, self.work()), most), 0);
+        let cut = self.cut(1.into(), b.min(b.div_ceil(4 * outer.cpu.chunk_work(), self.work()), most), 0);
         // A thread has only one turn.
         let cut = Cut { block: b.bind(b.select(cut.is_split, 1, outer.chunk_len_of(1, 1))), ..cut };
         let streaming = outer.should_stream_rows(self.outputs);
@@ -187,7 +187,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
     pub(super) fn piece_len_for(&self, block: Expr<'a>) -> Expr<'a> {
         let b = self.outer.b;
         let most_pieces = b.max(b.div(MOST_CHUNKS, b.max(b.div_ceil(self.outer.total, block), 1)), 1);
-        let by_work = b.div_ceil(b.bind(b.div_ceil(2 * CHUNK_WORK, self.work())), block);
+        let by_work = b.div_ceil(b.bind(b.div_ceil(2 * self.outer.cpu.chunk_work(), self.work())), block);
         b.max(b.div_ceil(self.len, b.bind(most_pieces)), by_work)
     }
 

@@ -140,6 +140,10 @@ impl Cpu {
         }
     }
 
+    fn chunk_work(&self) -> i64 {
+        self.target.chunk_work.max(1).into()
+    }
+
     fn at<R>(&self, level: Level, fill: impl FnOnce() -> R) -> R {
         let outer = self.level.replace(level);
         let result = fill();

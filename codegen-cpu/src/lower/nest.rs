@@ -12,10 +12,8 @@ use super::group::Errands;
 use super::plan::{self, Lanes, MOST_WORK};
 use super::{Cpu, Level, obstacle, schedule};
 
-/// The work of a chunk, where nothing else bounds it: a few microseconds.
-pub(super) const CHUNK_WORK: i64 = 1 << 18;
-/// The work that repays waking other cores.
-const PARALLEL_WORK: i64 = 1 << 20;
+/// The work that repays waking other cores, in chunks.
+const PARALLEL_CHUNKS: i64 = 4;
 /// Enough chunks to balance a large machine, and few enough for a table on the stack.
 pub(super) const MOST_CHUNKS: i64 = 512;
 /// The buffers of a chunk that is passed over twice. They stay in the second-level cache.
@@ -122,7 +120,8 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         if prints || may_tear || self.level != Level::Host {
             return Scalar::from(false).into();
         }
-        self.b.le(PARALLEL_WORK, self.b.mul(self.b.min(self.total, MOST_WORK), self.work))
+        let enough = PARALLEL_CHUNKS * self.cpu.chunk_work();
+        self.b.le(enough, self.b.mul(self.b.min(self.total, MOST_WORK), self.work))
     }
 
     /// A chunk length that is a multiple of `quantum`, and makes at most [`MOST_CHUNKS`] chunks.
@@ -133,7 +132,8 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// The same for chunks with `factor` times the usual work.
     pub(super) fn chunk_len_of(&self, factor: i64, quantum: i64) -> Expr<'a> {
         let b = self.b;
-        let len = b.max(b.div_ceil(factor * CHUNK_WORK, self.work), b.div_ceil(self.total, MOST_CHUNKS));
+        let len =
+            b.max(b.div_ceil(factor * self.cpu.chunk_work(), self.work), b.div_ceil(self.total, MOST_CHUNKS));
         b.bind(b.mul(b.div_ceil(b.bind(len), quantum), quantum))
     }
 
@@ -141,7 +141,8 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
     /// Where it can, the bound is a constant, so that an enclosing loop reuses them.
     pub(super) fn buffered_chunk_len(&self, elements: &[Type]) -> (Expr<'a>, Expr<'a>) {
         let (b, quantum) = (self.b, self.group());
-        let by_work = b.mul(b.div_ceil(b.bind(b.div_ceil(CHUNK_WORK * 4, self.work)), quantum), quantum);
+        let by_work =
+            b.mul(b.div_ceil(b.bind(b.div_ceil(self.cpu.chunk_work() * 4, self.work)), quantum), quantum);
         if elements.iter().any(Type::is_array) {
             let len = b.bind(by_work);
             return (len, b.bind(b.min(len, self.total)));

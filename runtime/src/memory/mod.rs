@@ -5,6 +5,7 @@ mod budget;
 mod element;
 mod ledger;
 mod pool;
+mod sanitiser;
 mod shape;
 
 pub(crate) use array::Parts;

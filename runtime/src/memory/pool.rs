@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
+use super::sanitiser;
 use crate::os;
 
 const ALIGNMENT: usize = 64;
@@ -65,6 +66,9 @@ pub(crate) struct Block {
 impl Block {
     /// A block of at least `bytes` bytes, or `None` if memory is exhausted.
     pub(crate) fn new(bytes: usize) -> Option<Self> {
+        if sanitiser::is_watching() {
+            return Some(Self { region: Some(Region::fenced(bytes)?), fresh: true });
+        }
         let capacity = capacity_for(bytes)?;
         let shelved = SHELF.try_with(|shelf| shelf.borrow_mut().take(capacity)).ok().flatten();
         let reused = shelved.or_else(|| Pool::shared().take(capacity));
@@ -134,6 +138,9 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        if sanitiser::is_watching() {
+            return;
+        }
         // A thread that is exiting may have no shelf, and then the region stays for the pool.
         let _ = SHELF.try_with(|shelf| shelf.borrow_mut().keep(&mut self.region));
         if let Some(region) = self.region.take() {
@@ -282,6 +289,19 @@ impl Region {
             os::advise_huge_pages(start, capacity);
         }
         Some(Self { allocation, start, capacity, user: None })
+    }
+
+    /// A region of exactly this size, whose padding AddressSanitizer guards.
+    #[cold]
+    fn fenced(capacity: usize) -> Option<Self> {
+        let region = Self::allocate(capacity)?;
+        let (first, start) = (region.allocation.as_ptr().cast_const(), region.start.as_ptr().cast_const());
+        let end = first.wrapping_add(Self::layout(capacity)?.size());
+        for padding in [first..start, start.wrapping_add(capacity)..end] {
+            // SAFETY: both lie in the new allocation.
+            unsafe { sanitiser::forbid(padding) };
+        }
+        Some(region)
     }
 }
 

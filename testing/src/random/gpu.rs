@@ -5,12 +5,12 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use fastrand::Rng;
 use kenaz_codegen_wgpu::{Unsupported, lower};
 use kenaz_imp::device::OwnedProgram;
+use kenaz_passes::fusion::TargetKind;
 use kenaz_runtime::gpu::{GpuDevice, GpuOptions};
 
-use super::cpu::options;
+use super::options::options;
 use super::sim::{named_sizes, run_on};
 use super::{Case, Mismatch, Trial, check_target};
-use crate::file_test::read_options;
 
 static FULL: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(false));
 static WEBGPU: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(true));
@@ -23,8 +23,7 @@ static WEBGPU: LazyLock<Mutex<GpuDevice>> = LazyLock::new(|| open(true));
 pub fn check_gpu(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
     let Trial { seed, all_versions } = trial.into();
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case, all_versions) + " target=gpu";
-    let mut options = read_options(&written).expect("the options are well formed");
+    let (mut options, written) = options(&mut rng, case, all_versions, TargetKind::Gpu);
     let devices =
         [&WEBGPU, &FULL].into_iter().skip(rng.usize(..2)).map(|device| &**device).collect::<Vec<_>>();
     let sizes = if rng.u32(..4) == 0 { Vec::new() } else { named_sizes(&mut rng) };
@@ -50,9 +49,18 @@ pub fn check_gpu(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
     })
 }
 
+/// Why there is no GPU to test, if there is none.
+pub fn missing_gpu() -> Option<String> {
+    GpuDevice::open(&gpu_options(false)).err().map(|error| error.to_string())
+}
+
 fn open(webgpu_defaults: bool) -> Mutex<GpuDevice> {
+    Mutex::new(GpuDevice::open(&gpu_options(webgpu_defaults)).unwrap_or_else(|error| panic!("{error}")))
+}
+
+fn gpu_options(webgpu_defaults: bool) -> GpuOptions {
     let mut options = GpuOptions::default();
     options.adapter = std::env::var("KENAZ_GPU").ok();
     options.webgpu_defaults = webgpu_defaults;
-    Mutex::new(GpuDevice::open(&options).unwrap_or_else(|error| panic!("{error}")))
+    options
 }

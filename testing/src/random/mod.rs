@@ -2,10 +2,9 @@
 //!
 //! [`Case::generate`] makes a source-stage program whose results leave a target no freedom, and
 //! inputs for it. [`search`] tries a range of seeds with any test, and shrinks the cases that fail.
-//! There are four ready tests: [`check_passes`] interprets the program after each pass,
-//! [`check_cpu`] runs it as native code, [`check_sim`] as kernels on the simulator, and
-//! [`check_target`] compares any other way of running it. The command `random-programs` of this
-//! crate searches with the first three.
+//! [`check_passes`] interprets the program after each pass, [`check_native`] runs it as native code,
+//! [`check_sim`] as kernels on the simulator, and [`check_target`] compares any other way of running
+//! it. The command `random-programs` of this crate searches with these.
 //!
 //! ```
 //! use kenaz_testing::random::{Case, check_target, search};
@@ -16,10 +15,13 @@
 //! ```
 
 mod agree;
+mod call;
 mod cpu;
+mod foreign;
 mod generate;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod options;
 mod passes;
 mod search;
 mod shrink;
@@ -31,9 +33,9 @@ use kenaz_ir::text::{parse, parse_values};
 use kenaz_ir::{Failure, Program, Value};
 
 pub use agree::agree;
-pub use cpu::check_cpu;
+pub use cpu::{Native, check_cpu, check_native};
 #[cfg(feature = "gpu")]
-pub use gpu::check_gpu;
+pub use gpu::{check_gpu, missing_gpu};
 pub use passes::{check_passes, check_versions};
 pub use search::{Counterexample, Mismatch, check_target, search, search_among};
 pub use shrink::shrink;
@@ -52,6 +54,30 @@ pub struct Case {
     pub inputs: Vec<Value>,
 }
 
+/// A kind of program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// That of [`Case::generate`].
+    General,
+    /// That of [`Case::nested`].
+    Nests,
+    /// That of [`Case::stencil_pipeline`].
+    Stencils,
+}
+
+impl Family {
+    /// The case for a seed.
+    pub fn case(self, seed: u64, size: usize) -> Case {
+        generate::generate(self, seed, size, false)
+    }
+
+    /// A case whose promises may be false, so that it may give any values. It still must end, and touch
+    /// only its own memory.
+    pub fn lying_case(self, seed: u64, size: usize) -> Case {
+        generate::generate(self, seed, size, true)
+    }
+}
+
 /// Far more than a generated program takes, so only an endless loop or an explosion of work ends here.
 const STEPS: u64 = 50_000_000;
 
@@ -59,18 +85,18 @@ impl Case {
     /// The case for a seed. `size` is about the number of array operations, branches, loops and
     /// calls in it, leaving out those that only prepare another's operands. Use 4 to 20.
     pub fn generate(seed: u64, size: usize) -> Self {
-        generate::generate(seed, size)
+        Family::General.case(seed, size)
     }
 
     /// A case that is one pipeline of up to `size` stencils, some of them in loops.
     pub fn stencil_pipeline(seed: u64, size: usize) -> Self {
-        generate::stencil_pipeline(seed, size)
+        Family::Stencils.case(seed, size)
     }
 
     /// A case that is one nest of maps, folds and loops for every four of `size`. Below four, the
     /// nest is smaller.
     pub fn nested(seed: u64, size: usize) -> Self {
-        generate::nested(seed, size)
+        Family::Nests.case(seed, size)
     }
 
     /// What the interpreter gives. Printed lines are discarded.
@@ -78,7 +104,7 @@ impl Case {
     /// # Panics
     /// If the program does not verify, take its inputs, or end.
     pub fn expected(&self) -> Outcome {
-        observe(&self.program, &self.inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}")).outcome
+        interpreted(&self.program, &self.inputs)
     }
 
     /// The case as a [pass-test file](crate::file_test). `header` holds its `// passes:` line and
@@ -106,6 +132,10 @@ impl Case {
 
 fn show_all(values: &[Value]) -> String {
     values.iter().map(crate::file_test::show).collect::<Vec<_>>().join(", ")
+}
+
+fn interpreted(program: &Program, inputs: &[Value]) -> Outcome {
+    observe(program, inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}")).outcome
 }
 
 struct Observation {

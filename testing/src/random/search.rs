@@ -1,7 +1,9 @@
 //! Looking for a case that fails a test.
 
-use kenaz_filetest::catching;
 use std::fmt;
+
+use kenaz_filetest::catching;
+use kenaz_imp::sim::ViolationKind;
 
 use super::{Case, Outcome, agree, shrink};
 
@@ -16,6 +18,18 @@ pub struct Mismatch {
     /// The comment lines that make a pass-test file repeat the test.
     pub directives: String,
 }
+
+impl Mismatch {
+    /// Whether a false promise in the program would explain it: a target gave other values, or the
+    /// simulator met a duplicate write or the read of an unspecified element.
+    pub fn may_come_of_a_lie(&self) -> bool {
+        let undefined = [ViolationKind::Race, ViolationKind::Uninitialised];
+        self.culprit.ends_with(DISAGREES)
+            || undefined.iter().any(|kind| self.detail.contains(&kind.to_string()))
+    }
+}
+
+const DISAGREES: &str = "disagrees";
 
 /// A small case that fails a test. It displays as a pass-test file.
 #[derive(Clone, Debug)]
@@ -70,5 +84,5 @@ pub fn check_target(case: &Case, name: &str, run: impl FnOnce(&Case) -> Outcome)
         directives: "// passes: all".into(),
     };
     let actual = catching(|| run(case)).map_err(|message| blame("panics", message))?;
-    agree(&case.expected(), &actual).map_err(|difference| blame("disagrees", difference))
+    agree(&case.expected(), &actual).map_err(|difference| blame(DISAGREES, difference))
 }

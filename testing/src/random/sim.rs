@@ -4,11 +4,11 @@ use fastrand::Rng;
 use kenaz_codegen_wgpu::{GpuTarget, lower};
 use kenaz_imp::device::{Device, Error, Host, Loaded, OwnedProgram};
 use kenaz_imp::sim::{Limits, Simulator};
+use kenaz_passes::fusion::TargetKind;
 
-use super::cpu::options;
+use super::options::options;
 use super::versions::in_each_version;
 use super::{Case, Mismatch, Outcome, Trial, check_target};
-use crate::file_test::read_options;
 
 /// The values that a named size may be given. Small ones make small arrays take the paths that
 /// large ones do by default.
@@ -29,8 +29,7 @@ const SIZES: &[(&str, &[i64])] = &[
 pub fn check_sim(case: &Case, trial: impl Into<Trial>) -> Result<(), Mismatch> {
     let Trial { seed, all_versions } = trial.into();
     let mut rng = Rng::with_seed(!seed);
-    let written = options(&mut rng, case, all_versions) + " target=gpu";
-    let options = read_options(&written).expect("the options are well formed");
+    let (options, written) = options(&mut rng, case, all_versions, TargetKind::Gpu);
     let mut target = GpuTarget::FULL;
     target.has_fma = rng.bool();
     target.has_int64 = rng.bool();

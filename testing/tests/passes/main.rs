@@ -1,6 +1,7 @@
 //! Tests of the IR and its passes. `files` runs every `tests/passes/**/*.kir` of the workspace, or
 //! those whose path contains the value of `KENAZ_TEST_FILES`.
 
+mod campaign;
 mod footprint;
 mod fusion;
 mod harness;

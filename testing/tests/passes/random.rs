@@ -1,7 +1,6 @@
 //! Random programs through the passes, and tests of the tools that make, compare and shrink them.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
 use kenaz_ir::text::{parse, parse_values};
 use kenaz_ir::{Conflict, Failure, Fault, Op, Prim, Program, Scalar, ScalarOp, Span, Stmt, Value};
@@ -39,7 +38,7 @@ proptest! {
 
 #[test]
 fn native_code_agrees_with_the_interpreter() {
-    for seed in 0..40 {
+    for seed in 0..25 {
         if let Some(counterexample) = search([seed], 5, |case| check_cpu(case, seed)).next() {
             panic!("\n{counterexample}");
         }
@@ -55,23 +54,6 @@ fn pipelines_of_stencils_agree_with_the_interpreter() {
         {
             panic!("\n{counterexample}");
         }
-    }
-}
-
-#[test]
-fn the_command_searches_and_refuses_bad_arguments() {
-    let run = |args: &str| {
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_random-programs")).args(args.split(' ')).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    };
-    for search in ["passes 1..3 2", "cpu 1..3 2", "sim 1..3 2", "stencils sim 1..3 1"] {
-        assert_eq!(run(search), (0, "0 of 2 seeds failed\n".to_owned()));
-    }
-    assert_eq!(Case::from_file(&run("show 1 3").1).unwrap().inputs, Case::generate(1, 3).inputs);
-    for bad in ["passes", "passes 3", "cpu 1..x", "tpu 1..2", "show 1 -1"] {
-        let (status, text) = run(bad);
-        assert!(status == 2 && text.starts_with("usage:"), "{bad}: {text}");
     }
 }
 

@@ -22,8 +22,8 @@ use super::border::{can_merge, shares_rows};
 use super::nest::Nest;
 use super::{Cpu, Level};
 
-/// The elements, over all stages and steps of a pass, that repay waking other cores.
-const PARALLEL_ELEMENTS: i64 = 1 << 16;
+/// Other cores wake for a pass whose elements, over all stages and steps, are this part of a chunk's work.
+const PARALLEL_SHARE: i64 = 4;
 
 impl Cpu {
     /// Emits the pipeline or the loop of pipelines that `stmts` start with, and gives the number of
@@ -92,7 +92,7 @@ impl Cpu {
                 *part = (*outputs.push_mut(cx.allocate_state(result, tiles.space, is_last))).into();
             }
             let each = b.mul(levels, pipeline.stages.len() as i64);
-            let parallel = b.le(b.div(PARALLEL_ELEMENTS, each), b.product(tiles.space));
+            let parallel = b.le(b.div(self.chunk_work() / PARALLEL_SHARE, each), b.product(tiles.space));
             Pass { levels, state: &arrays, scalars: &scalars, outputs: &outputs, parallel }
                 .emit(self, &tiles);
             arrays.into_iter().for_each(|array| cx.release(array.reshaped(b, tiles.space)));

@@ -125,6 +125,7 @@ impl Generator {
         } else {
             let shape = self.fresh_shape(rank, self.room());
             match self.rng.u32(..4) {
+                _ if self.lies(50) => self.emit(Op::Unspecified(Type { prim, shape }))[0],
                 0 => self.map_one(&shape, |_, indices| indices[0]),
                 1 => {
                     let element = self.scalar(prim);

@@ -81,6 +81,7 @@ impl Generator {
         self.map_one(&[boundaries], |g, indices| {
             let end = g.index(ends, indices);
             let offset = if g.takes_risk() { end } else { g.op(Min, [end, len]) };
+            let offset = g.falsified(offset);
             g.convert(offset, prim)
         })
     }

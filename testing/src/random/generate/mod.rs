@@ -9,12 +9,15 @@
 //!   program's capacity allows, give or take a small constant.
 //! - **Little is dead.** Unused values are picked first, and those that remain at the end of a body
 //!   are mixed into its results.
+//!
+//! A program that *lies* gives up the first of these, and keeps the others. See [`lies`].
 
 mod arrays;
 mod control;
 mod floats;
 mod folds;
 mod hazards;
+mod lies;
 mod monoids;
 mod nests;
 mod scalars;
@@ -27,7 +30,7 @@ use fastrand::Rng;
 use kenaz_ir::{ArrayValue, Atom, Builder, FunctionId, Linkage, Prim, Span, Stage, Value, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Case;
+use super::{Case, Family};
 use floats::Grid;
 use scope::Scope;
 
@@ -55,6 +58,8 @@ struct Generator {
     capacity: i64,
     /// The chance in a hundred of leaving out a guard. It is zero in most programs.
     risk: u32,
+    /// Whether the program may make false promises.
+    is_lying: bool,
 }
 
 type Production = fn(&mut Generator) -> Option<()>;
@@ -91,26 +96,20 @@ const PRODUCTIONS: &[(u32, Production)] = &[
 
 const DEEPEST: usize = 4;
 
-pub(super) fn generate(seed: u64, size: usize) -> Case {
-    program(seed, size, Generator::inputs)
-}
-
-pub(super) fn stencil_pipeline(seed: u64, size: usize) -> Case {
-    program(seed, size, Generator::stencil_program)
-}
-
-pub(super) fn nested(seed: u64, size: usize) -> Case {
-    program(seed, size, Generator::nested_program)
-}
-
-/// `start` declares the parameters and gives their values. Productions use up the fuel that it leaves.
-fn program(seed: u64, size: usize, start: fn(&mut Generator) -> Vec<Value>) -> Case {
+pub(super) fn generate(family: Family, seed: u64, size: usize, is_lying: bool) -> Case {
+    // It declares the parameters and gives their values. Productions use up the fuel that it leaves.
+    let start: fn(&mut Generator) -> Vec<Value> = match family {
+        Family::General => Generator::inputs,
+        Family::Nests => Generator::nested_program,
+        Family::Stencils => Generator::stencil_program,
+    };
     let mut rng = Rng::with_seed(seed);
     let common = [Prim::I32, Prim::I64, Prim::F32, Prim::F64];
     let prims = [common[rng.usize(..common.len())], Prim::ALL[rng.usize(..Prim::ALL.len())]];
     let mut generator = Generator {
         builder: Builder::new(),
         risk: if rng.u32(..100) < 25 { 12 } else { 0 },
+        is_lying,
         rng,
         scope: Scope::default(),
         used: FxHashSet::default(),
@@ -190,7 +189,8 @@ impl Generator {
             _ => return ([rng.usize(5_000..14_000), rng.usize(2..4), 1], &[&[0, 1], &[1, 0], &[0]]),
         };
         let short = if rng.u32(..100) < 8 { 0 } else { rng.usize(1..if long < 40 { 20 } else { 5 }) };
-        let axes: &[&[_]] = &[&[0], &[0], &[0], &[0], &[1], &[0, 1], &[0, 1], &[1, 0], &[1, 1], &[2, 1, 2]];
+        let axes: &[&[_]] =
+            &[&[0], &[0], &[0], &[0], &[1], &[0, 1], &[0, 1], &[1, 0], &[1, 1], &[2, 1, 2], &[2, 2, 1, 2]];
         ([long, short, rng.usize(1..4)], axes)
     }
 

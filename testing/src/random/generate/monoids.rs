@@ -48,6 +48,7 @@ impl Generator {
     /// same shape that it folds with it.
     pub(super) fn monoid_for(&mut self, first: VarId, depth: usize, order: Order) -> (Monoid, Vec<VarId>) {
         let Type { prim, shape } = self.type_of(first);
+        let order = if self.lies(50) { Order::Any } else { order };
         let algebra = self.algebra(prim, order);
         let neutral = self.neutral(&algebra);
         let mut arrays = vec![first];
@@ -87,6 +88,7 @@ impl Generator {
 
     /// The monoid that applies `algebra` at each point of `row`.
     pub(super) fn monoid(&mut self, algebra: &Algebra, mut neutral: Vec<Atom>, row: &[Atom]) -> Monoid {
+        neutral.iter_mut().for_each(|part| *part = self.falsified(*part));
         if !row.is_empty() {
             neutral = atoms(self.map_over(row, |_, _| neutral));
         }
@@ -101,7 +103,7 @@ impl Generator {
                 g.combine(algebra, &scalars)
             }))
         });
-        Monoid { neutral, combine, commutative: algebra.commutes() && self.chance(50) }
+        Monoid { neutral, combine, commutative: (algebra.commutes() || self.lies(60)) && self.chance(50) }
     }
 
     fn neutral(&mut self, algebra: &Algebra) -> Vec<Atom> {
@@ -126,7 +128,7 @@ impl Generator {
         let (mut left, mut right) = operands.split_at(operands.len() / 2);
         let mut results = Vec::new();
         self.combine_next(algebra, &mut left, &mut right, &mut results);
-        results
+        results.into_iter().map(|result| self.skewed(result, operands)).collect()
     }
 
     /// Combines as many of the first parts as `algebra` has, and moves past them.

@@ -10,6 +10,9 @@ impl Generator {
     /// Integers are mostly small, and sometimes at the edges of their type.
     pub(super) fn literal(&mut self, prim: Prim) -> Scalar {
         let Some((least, greatest)) = prim.int_range() else {
+            if self.lies(8) {
+                return self.wild_float(prim);
+            }
             return Scalar::from_float(prim, f64::from(self.rng.i32(-32..=32)) / 4.0);
         };
         match self.rng.u32(..10) {

@@ -126,35 +126,61 @@ impl Generator {
         arrays[arrays.len() - 1]
     }
 
-    /// A counted loop whose step is a pipeline, on a state of one or two of `arrays`.
+    /// A counted loop whose step is a pipeline, on a state of one or two of `arrays` and perhaps a scalar.
+    /// It gives the last state's arrays.
     fn steps(&mut self, arrays: &[VarId], stages: usize) -> Vec<VarId> {
         let most = (self.room() / self.volume(arrays[0])).clamp(2, 12);
         let count = if self.chance(50) { self.small(2..=most) } else { self.count(most) };
-        let state = &arrays[arrays.len().saturating_sub(self.one_of(&[1, 1, 2]))..];
-        self.used.extend(state);
-        let init: Vec<_> = state.iter().map(|&array| self.tame(array)).collect();
+        let is_leapfrog = self.chance(25);
+        let state = if is_leapfrog {
+            let latest = arrays[arrays.len() - 1];
+            let alike = arrays.iter().filter(|&&array| self.prim_of(array) == self.prim_of(latest));
+            vec![*alike.rev().nth(1).unwrap_or(&latest), latest]
+        } else {
+            arrays[arrays.len().saturating_sub(self.one_of(&[1, 1, 2]))..].to_vec()
+        };
+        self.used.extend(&state);
+        let mut init: Vec<_> = state.iter().map(|&array| self.tame(array)).collect();
+        if self.chance(35) {
+            let prim = self.prim();
+            init.push(self.literal(prim).into());
+        }
         let step = self.nested(self.limit(count), |g| {
             let index = g.builder.index_params(1)[0];
             g.offer_index(index, count);
-            let mut visible = if g.chance(40) { arrays.to_vec() } else { Vec::new() };
+            let mut params = Vec::new();
             for &part in &init {
                 let param = g.builder.binding_param(g.prim_of(part), g.shape(part).len());
                 g.inherit_limits(param, part);
-                visible.push(param);
+                params.push(param);
             }
+            let scalar = params.split_off(state.len()).pop();
+            g.offer(scalar);
+            let mut visible = if g.chance(40) { [arrays, &params].concat() } else { params.clone() };
             for _ in 1..stages {
                 visible.extend(g.stage(&visible, &[]));
             }
-            let prims: Vec<_> = init.iter().map(|&part| g.prim_of(part)).collect();
+            let prims: Vec<_> = params.iter().map(|&part| g.prim_of(part)).collect();
             let next = match g.chance(50) {
+                _ if is_leapfrog => vec![params[1], g.stage(&visible, &prims[1..])[0]],
                 true => g.stage(&visible, &prims),
                 false => prims.iter().flat_map(|&prim| g.stage(&visible, &[prim])).collect(),
             };
-            next.into_iter().map(Atom::from).collect()
+            let scalar = scalar.map(|scalar| g.stepped(scalar, index, next[0]));
+            next.into_iter().map(Atom::from).chain(scalar).collect()
         });
-        let results = self.emit(Op::For { count, init: init.clone(), step });
+        let mut results = self.emit(Op::For { count, init: init.clone(), step });
         results.iter().zip(init).for_each(|(&result, part)| self.inherit_limits(result, part));
+        self.offer(results.split_off(state.len()));
         results
+    }
+
+    /// The next value of a loop's scalar. It seldom depends on an array, as then steps cannot share a tile.
+    fn stepped(&mut self, scalar: VarId, index: Atom, array: VarId) -> Atom {
+        let change = if self.chance(15) { self.summarise(array) } else { index };
+        let change = self.convert(change, self.prim_of(scalar));
+        let next = self.weighted(scalar.into(), change);
+        self.tame(next)
     }
 
     /// A size of at most `most` that is not a constant, if there is one.
@@ -187,6 +213,9 @@ impl Generator {
             }
             if g.chance(10) {
                 values.push(g.one_of(centre));
+            }
+            if g.chance(30) {
+                values.extend(g.pick(|g, value| g.shape(value).is_empty()).map(Atom::from));
             }
             if g.takes_risk() {
                 g.offer(values.clone());

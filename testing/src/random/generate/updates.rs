@@ -106,12 +106,12 @@ impl Generator {
             (dests, if self.chance(40) { Conflict::Distinct } else { Conflict::OneWins })
         };
         let indices = self.map_over(&[count], |g, at| match conflict {
-            Conflict::Distinct => g.distinct_places(at[0], count, depth),
+            Conflict::Distinct if !g.lies(80) => g.distinct_places(at[0], count, depth),
             _ => g.any_places(at[0], count, indexed),
         });
         let rows: Vec<_> = dests.iter().map(|&dest| self.type_of(dest).element(depth)).collect();
         let values = match conflict {
-            Conflict::OneWins => self.values_by_place(&indices, &rows),
+            Conflict::OneWins if !self.lies(60) => self.values_by_place(&indices, &rows),
             _ => rows.iter().map(|row| self.tame_array_like(&row.array(&[count]))).collect(),
         };
         let (places, is_fold) = (indices[0], matches!(conflict, Conflict::Combine(_)));
