@@ -32,7 +32,7 @@ fn react(food: Arr2<f32>, catalyst: Arr2<f32>, steps: Val<i64>) -> (Arr2<f32>, A
             )
         })
     });
-    cells.map(|row| row.unzip()).unzip()
+    cells.unzip_cells()
 }
 
 fn laplacian(at: impl Fn([i32; 2]) -> Val<f32>) -> Val<f32> {

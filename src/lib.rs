@@ -58,7 +58,7 @@ pub mod prelude {
     pub use crate::{Boundary, NOWHERE, Segments, Window, flat_index, lit, multi_index, val};
     pub use crate::{Compiled, DeviceArray, Target, compile, compile_for, foreign, function};
     pub use crate::{assert, cond, debug_print, for_loop, select, switch, while_loop};
-    pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate};
+    pub use crate::{constant, generate, generate_2d, generate_nd, iota, replicate, stack};
 }
 
 #[cfg(doctest)]

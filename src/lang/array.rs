@@ -155,6 +155,16 @@ impl<A: Value, B: Value> Arr<(A, B)> {
     #[doc = example!(|xs: Arr1<i32>| xs.map(|x| (x / 10, x % 10)).unzip().1; &[12, 34] => array![2, 4])]
     #[track_caller]
     pub fn unzip(self) -> (Arr<A>, Arr<B>) {
+        self.unzip_cells()
+    }
+}
+
+impl<A: Value, B: Value, E: Value<Cell = (A, B)>> Arr<E> {
+    /// [`unzip`](Arr::unzip) for [cells](Value::Cell) that are pairs, at any rank.
+    #[doc = example!(|m: Arr2<i32>| m.map_cells(|x| (x / 10, x % 10)).unzip_cells().1;
+        &array![[12], [34]] => array![[2], [4]])]
+    #[track_caller]
+    pub fn unzip_cells(self) -> (Arr<E::WithCell<A>>, Arr<E::WithCell<B>>) {
         let _op = Operation::begin();
         let columns = self.columns();
         let (first, second) = columns.split_at(A::leaf_count());
@@ -164,7 +174,7 @@ impl<A: Value, B: Value> Arr<(A, B)> {
     /// See Note [Values without leaves].
     fn field<F: Value>(self, columns: &[VarId]) -> Arr<F> {
         if columns.is_empty() {
-            Arr::new(emit::map(&[self.len()], |_| parts(())))
+            Arr::new(emit::map(&self.extents(Self::AXES), |_| parts(())))
         } else {
             Arr::new(columns.iter().copied())
         }

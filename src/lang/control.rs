@@ -71,8 +71,18 @@ pub fn for_loop<S: IntoValue>(
     body: impl Fn(Val<i64>, S::Value) -> S::Value,
 ) -> S::Value {
     let _op = Operation::begin();
-    let (count, init) = (size::widen(n).atom(), parts(init.into_value()));
-    let step = trace::body(Sees::Surroundings, || parts(body(emit::index_params(1)[0], state_params())));
+    counted_loop(size::widen(n), init.into_value(), state_params, body)
+}
+
+/// `params` declares the state in the step.
+pub(super) fn counted_loop<S: Value>(
+    count: Val<i64>,
+    init: S,
+    params: impl FnOnce() -> S,
+    body: impl FnOnce(Val<i64>, S) -> S,
+) -> S {
+    let (count, init) = (count.atom(), parts(init));
+    let step = trace::body(Sees::Surroundings, || parts(body(emit::index_params(1)[0], params())));
     assemble(emit::push(Op::For { count, init, step }))
 }
 

@@ -1,13 +1,13 @@
-//! Making arrays from nothing: from an index function, from host data, or with no contents.
+//! Making arrays: from an index function, from a list of values, from host data, or with no contents.
 
 use std::array;
 use std::collections::VecDeque;
 
-use kenaz_ir::{ArrayValue, Atom, Op};
+use kenaz_ir::{ArrayValue, Atom, Op, ScalarOp};
 use ndarray::{ArrayBase, ArrayView, Data, Dim, Dimension};
 
 use super::trace::{self, Mistake};
-use super::value::assemble;
+use super::value::{assemble, parts};
 use super::{
     Arr, Arr1, Axes, Idx, IntoValue, Leaf, Leaves, Nest, Operation, Val, Value, emit, example, size,
 };
@@ -59,6 +59,39 @@ pub fn generate_nd<E: IntoValue<Value: Nest<N>>, const N: usize>(
 ) -> <E::Value as Nest<N>>::Array {
     let _op = Operation::begin();
     emit::tabulate(&size::shape(shape), |index| f(array::from_fn(|axis| index[axis])).into_value())
+}
+
+/// The array of the given elements. The call fails if they are arrays of different shapes.
+#[doc = example!(|x: Val<i32>| stack([x, -x, x * x]); 3 => array![3, -3, 9])]
+#[doc = example!(|xs: Arr1<i32>| stack([xs, xs.rev()]); &[1, 2] => array![[1, 2], [2, 1]])]
+#[track_caller]
+pub fn stack<E: IntoValue, const N: usize>(elements: [E; N]) -> Arr<E::Value> {
+    const { assert!(N > 0, "`stack` needs an element") };
+    let _op = Operation::begin();
+    let elements = elements.map(|element| parts(element.into_value()));
+    // As in `concat`, each column has its own map over all of its axes.
+    Arr::new((0..elements[0].len()).flat_map(|part| {
+        let choices = elements.each_ref().map(|element| element[part]);
+        let shape = emit::shape(choices[0]);
+        choices[1..].iter().for_each(|&other| size::require_equal(&shape, &emit::shape(other)));
+        emit::map(&[&[size::widen(N)], &shape[..]].concat(), |index| vec![choose(&choices, 0, index)])
+    }))
+}
+
+/// Choice `index[0] - first`, at the rest of `index`, by a balanced tree of tests.
+fn choose(choices: &[Atom], first: usize, index: &[Val<i64>]) -> Atom {
+    match *choices {
+        [Atom::Var(array)] if index.len() > 1 => return emit::read(&[array], &index[1..])[0],
+        [scalar] => return scalar,
+        _ => {}
+    }
+    let (low, high) = choices.split_at(choices.len() / 2);
+    let is_low = index[0].lt(size::widen(first + low.len()));
+    let (low, high) = (|| choose(low, first, index), || choose(high, first + low.len(), index));
+    match index {
+        [_] => emit::scalar_atom(ScalarOp::Select, &[is_low.atom(), low(), high()]),
+        _ => emit::branch(is_low, || vec![low()], || vec![high()])[0],
+    }
 }
 
 impl<E: Value> Arr<E> {

@@ -13,6 +13,7 @@ mod float;
 mod fold;
 mod function;
 mod handle;
+mod in_order;
 mod integer;
 mod operators;
 mod pointwise;
@@ -31,7 +32,7 @@ mod view;
 
 pub use boundary::{Boundaries, Boundary, IndexFunction};
 pub use control::{assert, cond, debug_print, for_loop, select, switch, while_loop};
-pub use create::{Embed, constant, generate, generate_2d, generate_nd, iota, replicate};
+pub use create::{Embed, constant, generate, generate_2d, generate_nd, iota, replicate, stack};
 pub use function::{Function, function};
 pub(crate) use function::{Traced, define_function, trace_program};
 pub use handle::{Arr, Arr1, Arr2, Arr3, Arr4, Arr5, Arr6, Val};

@@ -1,11 +1,11 @@
 //! Rust's operators, on scalars and element-wise on arrays. They are generic over the scalar type,
 //! except with a constant on the left, where the orphan rule demands one impl for each type.
 
-use std::ops;
+use std::{iter, ops};
 
 use kenaz_ir::ScalarOp;
 
-use super::{Arr, Bits, Int, Lift, Num, Operand, Operation, Tensor, Val, pointwise};
+use super::{Arr, Bits, Int, Lift, Num, Operand, Operation, Tensor, Val, pointwise, val};
 
 #[track_caller]
 fn on_arrays<E: Tensor>(op: ScalarOp, left: impl Operand<Arr<E>>, right: impl Operand<Arr<E>>) -> Arr<E> {
@@ -103,3 +103,33 @@ macro_rules! unary_operators {
 }
 
 unary_operators!(Num Neg neg, Bits Not not);
+
+/// Adds neighbours in pairs while tracing, so it suits a few values such as those of a `[Val<T>; N]`.
+impl<T: Num> iter::Sum for Val<T> {
+    #[track_caller]
+    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
+        let _op = Operation::begin();
+        in_pairs(&terms.collect::<Vec<_>>(), T::ZERO, ScalarOp::Add)
+    }
+}
+
+/// Multiplies neighbours in pairs while tracing.
+impl<T: Num> iter::Product for Val<T> {
+    #[track_caller]
+    fn product<I: Iterator<Item = Self>>(factors: I) -> Self {
+        let _op = Operation::begin();
+        in_pairs(&factors.collect::<Vec<_>>(), T::ONE, ScalarOp::Mul)
+    }
+}
+
+/// A balanced tree, whose operations wait less for each other than those of a chain.
+fn in_pairs<T: Num>(values: &[Val<T>], neutral: T, op: ScalarOp) -> Val<T> {
+    match values {
+        [] => val(neutral),
+        [value] => *value,
+        _ => {
+            let (left, right) = values.split_at(values.len() / 2);
+            in_pairs(left, neutral, op).binary(op, in_pairs(right, neutral, op))
+        }
+    }
+}

@@ -1,3 +1,5 @@
+use std::iter;
+
 use kenaz::prelude::*;
 use ndarray::{Array2, Array3, array};
 
@@ -286,6 +288,31 @@ fn constants_hold_tuples_and_structs() {
         assert_eq!(structs, taps);
         assert_eq!(tuples, pairs.t());
         assert_eq!(units, 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn lists_of_values_stack_and_add_up() {
+    on_every_target(|target| {
+        let f = compile_for(target, |xs: Arr1<i32>, ys: Arr1<i32>| {
+            let rows = xs.map(|x| {
+                stack([x, -x, [x, x, val(7)].into_iter().sum(), [x, x].into_iter().product(), val(1)])
+            });
+            let pairs = stack([xs.zip(ys), ys.zip(xs), xs.zip(xs)]).map_cells(|(a, b)| a - 2 * b);
+            (rows, pairs, stack([(1, true)]), [iter::empty().sum::<Val<i32>>(), iter::empty().product()])
+        })?;
+        for len in LENGTHS {
+            let (xs, ys) = (numbers(len), vec![3; len]);
+            let (rows, pairs, single, neutrals) = f.call(&xs, &ys)?;
+            assert_eq!((rows.shape(), pairs.shape()), ([len, 5], [3, len]));
+            assert!(rows.iter().copied().eq(xs.iter().flat_map(|&x| [x, -x, 2 * x + 7, x * x, 1])));
+            let want = (0..3).flat_map(|row| xs.iter().map(move |&x| [x - 6, 3 - 2 * x, -x][row]));
+            assert!(pairs.iter().copied().eq(want));
+            assert_eq!((&*single, neutrals), (&[(1, true)][..], [0, 1]));
+        }
+        let uneven = compile_for(target, |xs: Arr1<i32>| stack([xs, xs, xs.slice(0, 1)]))?;
+        fails(uneven.call(&[1, 2]), "sizes differ: 2 and 1");
         Ok(())
     });
 }

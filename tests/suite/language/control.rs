@@ -1,7 +1,7 @@
 use kenaz::prelude::*;
-use ndarray::array;
+use ndarray::{Array2, Axis, array};
 
-use super::{LENGTHS, fails, numbers};
+use super::{LENGTHS, SHAPES, fails, matrix, numbers};
 use crate::support::on_every_target;
 
 #[test]
@@ -186,6 +186,31 @@ fn checks_in_used_values_survive() {
         for (k, want) in (0..).zip([3, 2, 2, 3, 4]) {
             fails(f.call(k, &[1, 2], 0), "out of range for length 0");
             assert_eq!(f.call(k, &[1, 2], 9)?, want);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn walks_in_order_carry_any_state() {
+    on_every_target(|target| {
+        let f = compile_for(target, |m: Arr2<i32>| {
+            let step = |state: Val<i32>, x: Val<i32>| ((3 * state - x).max(-70), (state, x.lt(state)));
+            let (lasts, walks) = m.map(|row| row.scan_in_order(1, step)).unzip();
+            let (before, is_below) = walks.unzip_cells();
+            let rows = m.fold_in_order(replicate(m.dim().1, 1), |state, row| (state * 3 - row).max(-70));
+            ((lasts, before, is_below), rows, m.flatten().fold_in_order(1, |state, x| step(state, x).0))
+        })?;
+        let step = |state: i32, &x: &i32| state.wrapping_mul(3).wrapping_sub(x).max(-70);
+        for shape in SHAPES.into_iter().chain([(70, 9)]) {
+            let m = matrix(shape);
+            let ((lasts, before, is_below), rows, all) = f.call(&m)?;
+            let want = Array2::from_shape_fn(shape, |(i, j)| m.row(i).iter().take(j).fold(1, step));
+            assert_eq!(before, want);
+            assert!(is_below.iter().copied().eq(m.iter().zip(&want).map(|(x, state)| x < state)));
+            assert_eq!(lasts, m.map_axis(Axis(1), |row| row.iter().fold(1, step)));
+            assert_eq!(rows, m.map_axis(Axis(0), |column| column.iter().fold(1, step)));
+            assert_eq!(all, m.iter().fold(1, step));
         }
         Ok(())
     });
