@@ -3,6 +3,7 @@
 //! It reads a workload's inputs as `.npy` files, compiles it, times each run, writes the outputs,
 //! and prints the times as JSON. It exits with status 3 for a workload that it does not have.
 
+mod examples;
 mod job;
 mod workloads;
 

@@ -27,7 +27,7 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "histogram" => histogram,
         "spmv" => spmv,
         "sort" => sort,
-        _ => return None,
+        _ => return crate::examples::find(name),
     })
 }
 

@@ -16,6 +16,7 @@ mod nests;
 mod pipelines;
 mod pitfalls;
 mod platforms;
+mod programs;
 mod random;
 mod stages;
 mod stencils;
