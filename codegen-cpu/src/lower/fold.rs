@@ -10,8 +10,8 @@ use super::plan::Lanes;
 
 /// Runs of an odd multiple of this many elements start in different sets of the cache.
 const RUN_QUANTUM: i64 = 16;
-/// The fewest elements that the hardware's prefetcher follows well as a stream of their own.
-const SHORTEST_PART: i64 = 2048;
+/// The hardware's prefetcher follows a stream well if it has an element for this much of a chunk's work.
+const WORK_PER_STREAMED_ELEMENT: i64 = 128;
 
 /// Emits the element at an index. The caller releases it.
 pub(super) type Elements<'f, 'a> = &'f dyn Fn(Expr<'a>) -> Vec<Operand<'a>>;
@@ -124,7 +124,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let (b, total) = (self.b, self.accumulator(&self.neutral(monoids)));
         let (width, part_len) = (i64::from(count), b.bind(b.div(range.len(b), i64::from(parts))));
         // Parts that would be short take turns instead, so that memory is read in order.
-        let is_long = b.bind(b.le(SHORTEST_PART, part_len));
+        let is_long = b.bind(b.le(self.cpu.chunk_work() / WORK_PER_STREAMED_ELEMENT, part_len));
         let distance = b.bind(b.select(is_long, part_len, width));
         let pace = b.bind(b.select(is_long, 1, i64::from(parts)));
         self.in_lanes(count, |lane| {
