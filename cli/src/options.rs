@@ -41,6 +41,9 @@ pub(crate) struct RunOptions {
     /// The most CPU threads [default: $KENAZ_THREADS, or else all cores]
     #[arg(long, value_name = "COUNT")]
     threads: Option<usize>,
+    /// The most memory for the arrays of a call, such as 512M or 2G [default: $KENAZ_MEMORY_BUDGET]
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    memory_budget: Option<u64>,
     /// Take the named sizes from a file that `tune` wrote [default: $KENAZ_TUNING]
     #[arg(long, value_name = "FILE")]
     tuning: Option<PathBuf>,
@@ -145,6 +148,7 @@ impl RunOptions {
         };
         let target = self.target.with_gpu(open_gpu)?;
         let target = self.threads.into_iter().fold(target, Target::threads);
+        let target = self.memory_budget.into_iter().fold(target, Target::memory_budget);
         let target = tuning.into_iter().fold(target, Target::tuning);
         let target = self.size.iter().fold(target, |target, (name, value)| target.size(name, *value));
         Ok(self.made.get_or_init(|| target).clone())
@@ -176,6 +180,10 @@ fn named_size(text: &str) -> std::result::Result<(String, i64), String> {
         value.parse().map_err(|_| "expected a whole number or `max` after `=`")?
     };
     Ok((name.into(), value))
+}
+
+fn bytes(text: &str) -> std::result::Result<u64, &'static str> {
+    kenaz::runtime::parse_bytes(text).ok_or("expected a number of bytes, such as 65536, 512M or 2G")
 }
 
 /// Reads a time such as `500ms`, `10s` or `2m`. A bare number is in seconds.

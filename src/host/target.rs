@@ -317,12 +317,7 @@ fn threads_from_env() -> Option<Result<usize, Error>> {
 /// A number of bytes, perhaps with a binary unit.
 fn bytes_from_env(name: &str) -> Option<Result<u64, Error>> {
     let value = variable(name)?;
-    let bytes = value.to_str().map(str::trim).and_then(|text| {
-        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"], ["T", "TiB"]];
-        let power = units.iter().position(|names| names.contains(&unit.trim_start()))?;
-        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
-    });
+    let bytes = value.to_str().and_then(kenaz_runtime::parse_bytes);
     Some(bytes.ok_or_else(|| bad_variable(name, &value, "a number of bytes, such as 65536, 512M or 2G")))
 }
 

@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
 
 use clap::Args;
-use kenaz::CompiledProgram;
 use kenaz::ir::{Prim, Scalar, Value};
+use kenaz::{CancelToken, CompiledProgram, ErrorKind};
 use serde_json::json;
 
 use crate::error::{Error, Result, counted};
-use crate::options::RunOptions;
+use crate::options::{RunOptions, duration};
 use crate::source::Source;
 use crate::{arguments, npy, output};
 
@@ -26,6 +28,9 @@ pub(crate) struct Run {
     /// Print JSON
     #[arg(long, conflicts_with = "output")]
     json: bool,
+    /// Stop the program after so long, not counting the time to compile it: 500ms, 10s or 2m
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    time_limit: Option<Duration>,
     #[command(flatten)]
     call: Call,
 }
@@ -60,7 +65,10 @@ impl Run {
             return Err(Error::usage(format!("the program has {results}, and `--output` names {given}")));
         }
         self.output.iter().try_for_each(|path| output::check_writable(path))?;
-        let results = program.call(&args).map_err(|error| source.blame(error))?;
+        let results = self.limited(program).call(&args).map_err(|error| match error.kind() {
+            ErrorKind::Cancelled => Error::new("the program was stopped, since it ran past `--time-limit`"),
+            _ => source.blame(error),
+        })?;
         if self.json {
             return output::print_json(
                 &json!({ "results": results.iter().map(as_json).collect::<Vec<_>>() }),
@@ -73,6 +81,18 @@ impl Run {
         output::save(
             &self.output.iter().zip(&contents).map(|(path, bytes)| (&**path, &**bytes)).collect::<Vec<_>>(),
         )
+    }
+
+    /// Starts the clock, if there is a time limit.
+    fn limited(&self, program: CompiledProgram) -> CompiledProgram {
+        let Some(limit) = self.time_limit else { return program };
+        let token = CancelToken::new();
+        let program = program.cancelled_by(&token);
+        thread::spawn(move || {
+            thread::sleep(limit);
+            token.cancel();
+        });
+        program
     }
 }
 

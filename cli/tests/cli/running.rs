@@ -1,5 +1,6 @@
 //! `run`, `bench`, `sizes` and `tune`.
 
+use kenaz::prelude::{Val, for_loop, iota};
 use serde_json::{Value, json};
 
 use crate::npy::contents;
@@ -20,6 +21,21 @@ fn run_prints_and_saves_results_on_each_target() {
         let failure = "error: index -1 is out of range for length 2\n --> pick.kir:4:3\n";
         folder.fails(&format!("{run} pick.kir '[7, 8]' -1 -o c.npy"), 1, failure);
     }
+}
+
+#[test]
+fn run_stops_at_a_time_limit_and_at_a_memory_budget() {
+    let folder = Folder::new();
+    let text = kenaz::ir_text(|n: Val<i64>, size: Val<i64>| iota(size) + for_loop(n, n, |_, x| x * x + 3));
+    folder.write("long.kir", text.unwrap());
+    for target in targets().iter().chain(&["interp"]) {
+        let run = format!("kenaz run -t {target} --memory-budget 1K long.kir");
+        assert_eq!(folder.ok(&format!("{run} 1 2 --time-limit 1h")), "[4, 5]\n");
+        folder.fails(&format!("{run} 1000000000000000 2 --time-limit 20ms"), 1, "it ran past `--time-limit`");
+        folder.fails(&format!("{run} 1 129"), 1, "needs 1032 bytes beside the 0 in use, and the memory budget is 1024");
+    }
+    folder.fails("kenaz run long.kir 1 2 --memory-budget much", 2, "expected a number of bytes");
+    folder.fails("kenaz run long.kir 1 2 --time-limit soon", 2, "expected a time");
 }
 
 #[test]

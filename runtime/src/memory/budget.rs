@@ -2,6 +2,16 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// Reads a number of bytes, perhaps with a binary unit: `65536`, `512M` or `2 GiB`.
+#[doc(hidden)]
+pub fn parse_bytes(text: &str) -> Option<u64> {
+    let text = text.trim();
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let units = [["", "B"], ["K", "KiB"], ["M", "MiB"], ["G", "GiB"], ["T", "TiB"]];
+    let power = units.iter().position(|names| names.contains(&unit.trim_start()))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
 /// What the workers of one call have spent. Without a limit nothing is counted, so they share no write.
 pub(crate) struct Budget {
     limit: Option<u64>,

@@ -10,6 +10,7 @@ mod shape;
 
 pub(crate) use array::Parts;
 pub use array::{Buffer, Elements, View, ViewMut};
+pub use budget::parse_bytes;
 pub(crate) use budget::{Budget, Refusal};
 pub use element::Element;
 pub use ledger::MemoryStats;
