@@ -1,8 +1,7 @@
 //! Places the polls by which a running call is cancelled.
 //!
-//! It assumes a vectorised program, so a poll hinders no vector code. It guarantees that the work between two polls
-//! is bounded by the size of the program, or by that of an array which exists. The runtime polls between the
-//! threads of a launch.
+//! It assumes a vectorised program. It guarantees that the work between two polls is bounded by the size
+//! of the program, or by that of an array which exists. The runtime polls between the threads of a launch.
 //!
 //! | Loop | Polls |
 //! |---|---|

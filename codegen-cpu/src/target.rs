@@ -9,6 +9,9 @@ pub struct CpuTarget {
     /// The width of a vector: 128, 256 or 512. It need not be that of `isa`. Where it is wider,
     /// the code is portable and slow.
     pub vector_bits: u32,
+    /// Whether the code [polls](crate::add_polls), so that a call can be cancelled inside a loop. It
+    /// changes no result.
+    pub polls: bool,
     /// Outputs of at least this many bytes are written past the cache.
     pub streaming_bytes: u64,
     /// The second-level cache of one core, which blocks of tiles are sized for. It changes no result.
@@ -52,6 +55,7 @@ impl CpuTarget {
         Self {
             isa,
             vector_bits,
+            polls: false,
             streaming_bytes: 8 << 20,
             cache_bytes,
             function_nodes: 12_000,

@@ -117,7 +117,9 @@ fn vectorised<'a>(
     cpu: &CpuTarget,
     observe: &mut dyn FnMut(Step),
 ) -> kenaz_imp::Program<'a> {
-    let program = info_span!("vectorise").in_scope(|| add_polls(arena, &vectorise(arena, program, cpu)));
+    let program = info_span!("vectorise").in_scope(|| vectorise(arena, program, cpu));
+    // Polls come late, so that they hinder no vector code.
+    let program = if cpu.polls { add_polls(arena, &program) } else { program };
     let program = info_span!("split").in_scope(|| split_functions(arena, program, cpu));
     debug_assert_eq!(kenaz_imp::verify(&program, Machine::Cpu).map_err(|error| error.to_string()), Ok(()));
     observe(Step::Vectorised(&program));

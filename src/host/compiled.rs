@@ -137,7 +137,8 @@ impl<S> Compiled<S> {
     /// A clone whose calls end with [`ErrorKind::Cancelled`] once `token` is cancelled, whether they start
     /// before that or after. No other clone is affected, and a token that this one had does not carry over.
     ///
-    /// A foreign function, and a kernel on a GPU, runs to its end first.
+    /// A foreign function, and a kernel on a GPU, runs to its end first. On the CPU, the first use compiles a
+    /// variant whose loops look at the token, unless the target was [`cancellable`](Target::cancellable).
     ///
     /// ```
     /// use kenaz::{CancelToken, ErrorKind, prelude::*};

@@ -52,8 +52,18 @@ pub struct CompiledProgram {
 #[expect(clippy::large_enum_variant, reason = "it is built once, behind an `Arc`")]
 enum Engine {
     Interpreter { program: Program, sizes: Sizes, source: Arc<Program> },
-    Native { executable: Executable, in_place: OnceLock<Executable>, recipe: Arc<Recipe> },
+    Native { executable: Executable, variants: Variants, recipe: Arc<Recipe> },
     Device { executable: DeviceExecutable, in_place: OnceLock<DeviceExecutable>, recipe: Arc<Recipe> },
+}
+
+/// Native code that only some calls need, each kind compiled on its first use.
+///
+/// Polls are in variants because they are not free: they cost a tenth of the time of a short scalar loop.
+#[derive(Default)]
+struct Variants {
+    in_place: OnceLock<Executable>,
+    polling: OnceLock<Executable>,
+    polling_in_place: OnceLock<Executable>,
 }
 
 /// What it takes to compile another variant.
@@ -65,13 +75,10 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn compile(&self, donated: usize) -> Result<Executable, Error> {
-        Ok(Executable::compile(
-            self.source.verify()?,
-            &self.options(donated),
-            &self.foreign.native,
-            &self.config,
-        )?)
+    fn compile(&self, donated: usize, polls: bool) -> Result<Executable, Error> {
+        let mut config = self.config.clone();
+        config.cpu.polls |= polls;
+        Ok(Executable::compile(self.source.verify()?, &self.options(donated), &self.foreign.native, &config)?)
     }
 
     fn compile_for(&self, device: &SharedDevice, donated: usize) -> Result<DeviceExecutable, Error> {
@@ -118,12 +125,12 @@ impl CompiledProgram {
             }
             Backend::Cpu => {
                 let mut recipe = Recipe { source, options, foreign, config };
-                let executable = recipe.compile(0)?;
+                let executable = recipe.compile(0, false)?;
                 // A variant does not look again for what was missing.
                 if executable.tier() == Tier::Cranelift {
                     recipe.config.tier = Some(Tier::Cranelift);
                 }
-                Engine::Native { executable, in_place: OnceLock::new(), recipe: recipe.into() }
+                Engine::Native { executable, variants: Variants::default(), recipe: recipe.into() }
             }
             Backend::Device(device) => {
                 let recipe = Arc::new(Recipe { source, options, foreign, config });
@@ -162,9 +169,15 @@ impl CompiledProgram {
                     source: Arc::clone(source),
                 }
             }
-            Engine::Native { executable, recipe, .. } => {
+            Engine::Native { executable, variants, recipe } => {
                 let executable = executable.with_sizes(changes)?;
-                Engine::Native { executable, in_place: OnceLock::new(), recipe: Arc::clone(recipe) }
+                // It has the same sizes. Without it, tuning a clone that has a token would time the compiler.
+                let polling = variants.polling.get().map(|known| known.with_sizes(changes)).transpose()?;
+                let variants = Variants {
+                    polling: polling.map_or_else(OnceLock::new, OnceLock::from),
+                    ..Variants::default()
+                };
+                Engine::Native { executable, variants, recipe: Arc::clone(recipe) }
             }
             Engine::Device { executable, recipe, .. } => {
                 let executable = executable.with_sizes(changes)?;
@@ -179,6 +192,10 @@ impl CompiledProgram {
     pub fn cancelled_by(&self, token: &CancelToken) -> Self {
         let mut clone = self.clone();
         clone.allowance.token = Some(token.clone());
+        // Compiling cannot be cancelled, so it is done ahead of the call, which reports any error.
+        if let Engine::Native { executable, variants, recipe } = &*self.engine {
+            _ = clone.native_code(executable, variants, recipe, 0);
+        }
         clone
     }
 
@@ -215,6 +232,28 @@ impl CompiledProgram {
     fn sizes_for(&self, variant: &Sizes) -> Vec<(&str, i64)> {
         let shared = self.sizes().iter().filter(|size| variant.named(&size.name).is_some());
         shared.map(|size| (size.name.as_str(), size.value)).collect()
+    }
+
+    /// The code for a call that donates so many arguments.
+    #[inline]
+    fn native_code<'e>(
+        &self,
+        plain: &'e Executable,
+        variants: &'e Variants,
+        recipe: &Recipe,
+        donated: usize,
+    ) -> Result<&'e Executable, Error> {
+        let polls = self.allowance.token.is_some() && !recipe.config.cpu.polls;
+        let known = match (donated, polls) {
+            (0, false) => return Ok(plain),
+            (_, false) => &variants.in_place,
+            (0, true) => &variants.polling,
+            (_, true) => &variants.polling_in_place,
+        };
+        variant(known, || {
+            let variant = recipe.compile(donated, polls)?;
+            Ok(variant.with_sizes(&self.sizes_for(variant.sizes()))?)
+        })
     }
 
     /// Runs the program, with one value for each parameter.
@@ -277,12 +316,9 @@ impl CompiledProgram {
                 Ok(())
             }
             _ if !args.resident.is_empty() || !places.kept.is_empty() => Err(DeviceError::WrongDevice.into()),
-            Engine::Native { executable, in_place, recipe } => {
-                let compile = || {
-                    let variant = recipe.compile(donated)?;
-                    Ok(variant.with_sizes(&self.sizes_for(variant.sizes()))?)
-                };
-                let executable = if donates_an_array { variant(in_place, compile)? } else { executable };
+            Engine::Native { executable, variants, recipe } => {
+                let donated = if donates_an_array { donated } else { 0 };
+                let executable = self.native_code(executable, variants, recipe, donated)?;
                 let receive = &mut |result| results.push(result);
                 let outcome =
                     executable.call_within(&self.allowance, &mut args.host, &mut places.host, receive);

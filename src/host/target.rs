@@ -34,6 +34,7 @@ pub struct Target {
     pub(super) sizes: Vec<(String, i64)>,
     pub(super) tuning: Option<Tuning>,
     memory_budget: Option<u64>,
+    cancellable: bool,
     threads: Option<usize>,
     tier: Option<Tier>,
     compiler: Option<PathBuf>,
@@ -69,6 +70,7 @@ impl Target {
             sizes: Vec::new(),
             tuning: None,
             memory_budget: None,
+            cancellable: false,
             threads: None,
             tier: None,
             compiler: None,
@@ -174,6 +176,13 @@ impl Target {
     /// ```
     pub fn memory_budget(self, bytes: u64) -> Self {
         Self { memory_budget: Some(bytes), ..self }
+    }
+
+    /// Builds native code that can be cancelled from the start, so that
+    /// [`cancelled_by`](crate::Compiled::cancelled_by) has nothing to compile. Calls without a token then run
+    /// that code too, which is a little slower in short loops.
+    pub fn cancellable(self, on: bool) -> Self {
+        Self { cancellable: on, ..self }
     }
 
     /// The most threads that one call runs on, its caller's included. It overrides `KENAZ_THREADS`.
@@ -295,6 +304,7 @@ impl Target {
             config.cache_limit = bytes?;
         }
         config.cpu = self.isa.map_or(config.cpu, CpuTarget::new);
+        config.cpu.polls = self.cancellable;
         config.cpu.vector_bits = self.vector_bits.unwrap_or(config.cpu.vector_bits);
         config.cpu.streaming_bytes = self.streaming_bytes.unwrap_or(config.cpu.streaming_bytes);
         Ok(config)

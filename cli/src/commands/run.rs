@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use kenaz::ir::{Prim, Scalar, Value};
-use kenaz::{CancelToken, CompiledProgram, ErrorKind};
+use kenaz::{CancelToken, CompiledProgram, ErrorKind, Target};
 use serde_json::json;
 
 use crate::error::{Error, Result, counted};
@@ -49,16 +49,24 @@ pub(super) struct Call {
 impl Call {
     /// Mistakes in the arguments show before the time to compile is spent.
     pub(super) fn load(&self) -> Result<(Source, Vec<Value>, CompiledProgram)> {
+        self.load_for(|target| target)
+    }
+
+    fn load_for(
+        &self,
+        adjust: impl FnOnce(Target) -> Target,
+    ) -> Result<(Source, Vec<Value>, CompiledProgram)> {
         let source = Source::read(&self.file)?;
         let args = arguments::read(&source.compilable()?, &self.args)?;
-        let program = source.compile(&self.options.target()?)?;
+        let program = source.compile(&adjust(self.options.target()?))?;
         Ok((source, args, program))
     }
 }
 
 impl Run {
     pub(super) fn run(self) -> Result {
-        let (source, args, program) = self.call.load()?;
+        let (source, args, program) =
+            self.call.load_for(|target| target.cancellable(self.time_limit.is_some()))?;
         let count = program.source().entry().body.results.len();
         if ![0, count].contains(&self.output.len()) {
             let (results, given) = (counted(count, "result"), counted(self.output.len(), "file"));

@@ -32,7 +32,11 @@ fn run_stops_at_a_time_limit_and_at_a_memory_budget() {
         let run = format!("kenaz run -t {target} --memory-budget 1K long.kir");
         assert_eq!(folder.ok(&format!("{run} 1 2 --time-limit 1h")), "[4, 5]\n");
         folder.fails(&format!("{run} 1000000000000000 2 --time-limit 20ms"), 1, "it ran past `--time-limit`");
-        folder.fails(&format!("{run} 1 129"), 1, "needs 1032 bytes beside the 0 in use, and the memory budget is 1024");
+        folder.fails(
+            &format!("{run} 1 129"),
+            1,
+            "needs 1032 bytes beside the 0 in use, and the memory budget is 1024",
+        );
     }
     folder.fails("kenaz run long.kir 1 2 --memory-budget much", 2, "expected a number of bytes");
     folder.fails("kenaz run long.kir 1 2 --time-limit soon", 2, "expected a time");

@@ -32,7 +32,8 @@ impl Executable {
         self.call_within(&Allowance::default(), args, places, receive)
     }
 
-    /// A [`call`](Self::call) that can be cancelled, or has a memory budget.
+    /// A [`call`](Self::call) that can be cancelled, or has a memory budget. Unless the code
+    /// [polls](kenaz_codegen_cpu::CpuTarget::polls), it stops only between the chunks of a kernel.
     ///
     /// # Panics
     /// As that does.

@@ -97,6 +97,7 @@ fn config(rng: &mut Rng) -> Config {
         config.cpu.function_nodes = [100, 600][rng.usize(..2)];
     }
     config.cpu.chunk_work = [1, 1 << 8, 1 << 12, config.cpu.chunk_work][rng.usize(..4)];
+    config.cpu.polls = rng.bool();
     config
 }
 

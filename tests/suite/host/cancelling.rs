@@ -7,7 +7,7 @@ use std::time::Duration;
 use kenaz::prelude::*;
 use kenaz::{CancelToken, Error, ErrorKind};
 
-use crate::support::{Outcome, cpu, may_flush, on_each_backend};
+use crate::support::{Outcome, cpu, may_flush, on_each_backend, on_native_targets};
 
 const FOR_EVER: i64 = 1 << 48;
 /// Lets a call get well under way. A test passes whether or not it has.
@@ -52,7 +52,8 @@ fn assert_stops(token: &CancelToken, outcome: &Receiver<Result<u32, Error>>, cas
 
 /// Cancels each case of a program, and then checks a short call of it against the interpreter.
 fn cancel_each(target: &Target, cases: i64, program: fn(Val<i64>, Val<i64>) -> Val<u32>) -> Outcome {
-    let (f, oracle) = (compile_for(target, program)?, compile_for(&Target::interp(), program)?);
+    let (f, oracle) =
+        (compile_for(&target.clone().cancellable(true), program)?, compile_for(&Target::interp(), program)?);
     for case in 0..cases {
         let token = CancelToken::new();
         assert_stops(&token, &start(&f, &token, case), case);
@@ -114,7 +115,7 @@ fn a_call_stops_inside_a_kernel_except_on_a_gpu() {
 #[test]
 fn a_call_stops_in_a_tree_of_calls_that_has_no_loop() {
     on_each_backend(|target| {
-        let f = compile_for(target, |_: Val<i64>, n: Val<i64>| {
+        let f = compile_for(&target.clone().cancellable(true), |_: Val<i64>, n: Val<i64>| {
             let mut inner = function("leaf", |x: Val<u32>| {
                 assert(mix(x).ne(0), "no square is -3", ());
                 mix(x)
@@ -147,6 +148,49 @@ fn a_token_stops_its_own_calls_and_no_others() {
 }
 
 #[test]
+fn a_call_in_place_stops() {
+    on_each_backend(|target| {
+        let f = compile_for(target, |xs: Arr1<u32>, n: Val<i64>| for_loop(n, xs, |_, xs| xs.map(mix)))?;
+        let (token, mut state) = (CancelToken::new(), vec![1, 2]);
+        let stoppable = f.cancelled_by(&token);
+        stoppable.call_in_place(&mut state, 1)?;
+        assert_eq!(state, [4, 7]);
+        thread::scope(|scope| {
+            let call = scope.spawn(|| stoppable.call_in_place(&mut state, FOR_EVER));
+            thread::sleep(HEAD_START);
+            token.cancel();
+            assert_eq!(call.join().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+        });
+        assert_eq!(state.len(), 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn only_cancellable_code_polls_and_not_in_a_loop_that_steps_through_an_array() -> Outcome {
+    let polls = |target: &Target, step: i64| -> Result<usize, Error> {
+        let program = |xs: Arr1<u32>, n: Val<i64>| for_loop(n, 0u32, |i, x| mix(x) + xs.at(i * step));
+        Ok(kenaz::inspect(target, program)?.stage("c")?.listing.text().matches("*cx->halt").count())
+    };
+    let cancellable = cpu().cancellable(true);
+    assert_eq!([polls(&cpu(), 0)?, polls(&cancellable, 0)?, polls(&cancellable, 2)?], [0, 1, 0]);
+    Ok(())
+}
+
+#[test]
+fn a_loop_in_strips_makes_each_trip_once() {
+    on_native_targets(|target| {
+        let program = |n: Val<i64>| (for_loop(n, 0i64, |i, x| 3 * x + i), iota(n).map(|i| i * i).sum());
+        let f = compile_for(&target.clone().cancellable(true), program)?;
+        for n in [0, 1, 1 << 18, 3_000_001] {
+            let chain = (0..n).fold(0i64, |x, i| x.wrapping_mul(3).wrapping_add(i));
+            assert_eq!(f.call(n)?, (chain, (0..n).map(|i| i * i).sum()));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_cancelled_token_refuses_every_way_to_call() {
     on_each_backend(|target| {
         let token = CancelToken::new();
@@ -171,7 +215,9 @@ fn a_cancelled_token_refuses_every_way_to_call() {
 
 #[test]
 fn a_call_that_is_cancelled_at_any_point_is_right_or_says_so() -> Outcome {
-    let f = compile_for(&cpu().threads(3), |n: Val<i64>| iota(n).scan(0, |a, b| a + b).filter(|x| x.ge(0)))?;
+    let f = compile_for(&cpu().threads(3).cancellable(true), |n: Val<i64>| {
+        iota(n).scan(0, |a, b| a + b).filter(|x| x.ge(0))
+    })?;
     let expected = f.call(1 << 20)?;
     for delay in 0..40 {
         let (token, mut out) = (CancelToken::new(), Vec::new());

@@ -57,6 +57,9 @@ fn a_warm_call_on_sixteen_elements_allocates_nothing() -> Outcome {
     assert_eq!(allocations(|| shift.call_into(&xs, 1.0, &mut vec)), 0);
     assert_eq!(allocations(|| shift.call_into(&xs, 1.0, &mut slice)), 0);
     assert_eq!(allocations(|| shift.call_in_place(&mut vec, 1.0)), 0);
+    let bounded =
+        compile_for(&cpu().memory_budget(64), |xs: Arr1<f32>| xs + 1.0)?.cancelled_by(&Default::default());
+    assert_eq!(allocations(|| bounded.call_into(&xs, &mut slice)), 0);
     assert_eq!(allocations(|| shift.call(&xs, 1.0).map(drop)), 0);
     assert_eq!(allocations(|| many.call_into(&xs, (&mut matrix, &mut total))), 0);
     assert_eq!((vec, slice, matrix[[0, 1]], total), (vec![4.0; 16], [2.0; 16], 15.0, 16.0));
