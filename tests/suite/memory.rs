@@ -116,6 +116,21 @@ fn a_loop_that_updates_its_state_copies_it_only_if_it_runs() -> Outcome {
 }
 
 #[test]
+fn a_loop_allocates_nothing_for_state_that_every_step_updates() -> Outcome {
+    let may_allocate = |step: fn(Val<i64>, Arr1<i64>) -> Arr1<i64>| {
+        let inspection = kenaz::inspect(&cpu(), |xs: Arr1<i64>| for_loop(xs.len(), xs, step))?;
+        let code = inspection.stage("imp")?.to_string();
+        let from_loop = code.split_once("\n  for ").expect("the loop is in the host's code").1;
+        Ok::<_, kenaz::Error>(
+            from_loop.lines().take_while(|&line| line != "  }").any(|line| line.contains("allocate")),
+        )
+    };
+    assert!(!may_allocate(|i, xs| xs.update(i, 1))?);
+    assert!(may_allocate(|i, xs| cond(xs.at(i).lt(0), || xs.update(i, 1), || xs))?);
+    Ok(())
+}
+
+#[test]
 fn arrays_that_a_loop_updates_may_trade_places() {
     on_native_targets(|target| {
         let f = compile_for(target, |xs: Arr1<i64>| {

@@ -29,8 +29,8 @@ impl<K: SortKey> Arr<K> {
 }
 
 impl<E: Value> Arr<E> {
-    /// The elements, which may be rows, in [ascending order](SortKey) of `key`. It is stable, and computes
-    /// each key once. The call fails if there are 2³² elements or more.
+    /// The elements, which may be rows, in [ascending order](SortKey) of `key`. It is stable, and moves
+    /// each element once. The call fails if there are 2³² elements or more.
     #[doc = example!(|m: Arr2<i32>| m.sort_by_key(|row| row.sum());
         &array![[4, 5], [2, 1], [0, 3]] => array![[2, 1], [0, 3], [4, 5]])]
     #[track_caller]

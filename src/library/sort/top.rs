@@ -7,8 +7,8 @@ use super::radix;
 use crate::prelude::*;
 use crate::{Idx, example};
 
-/// How many neighbours are dealt to a group at once, so that memory is read in order.
-const HAND: i64 = 256;
+/// The most slices that a group has. A trend lets about one element in so many through.
+const SLICES: i64 = 64;
 
 impl<K: SortKey> Arr<K> {
     /// The index and the value of the `k` greatest elements, from the greatest down. Of equal ones, the
@@ -25,15 +25,23 @@ impl<K: SortKey> Arr<K> {
 }
 
 /// The elements that reach the least of the maxima of `k` groups, as the top `k` do. In a random order they
-/// are about `k ln k`. The groups are dealt their elements in turn, so that a trend lets few more through.
+/// are about `k ln k`. Slices of the array are dealt to the groups in turn.
 fn contenders<K: SortKey>(keys: Arr<K>, k: Val<i64>) -> Arr<(Val<i64>, K)> {
     let is_less = |a: K, b: K| precedes(a, b, val(false));
-    let share = keys.len() / k;
-    let hand = share.min(HAND);
-    let maxima = generate(k, |group| {
-        let dealt = generate(share - share % hand, |i| keys.at((i / hand * k + group) * hand + i % hand));
-        dealt.reduce1_commutative(|a, b| select(is_less(a, b), b, a))
+    let (max, min) = (|a, b| select(is_less(a, b), b, a), |a, b| select(is_less(a, b), a, b));
+    let slices = (keys.len() / k).min(SLICES);
+    let slice_len = keys.len() / k / slices;
+    let of_slices =
+        generate(slices * k, |s| extreme(generate(slice_len, |i| keys.at(s * slice_len + i)), max));
+    let of_groups = generate(k, |group| {
+        for_loop(slices, of_slices.at(group), |turn, most| max(most, of_slices.at(turn * k + group)))
     });
-    let bound = maxima.reduce1_commutative(|a, b| select(is_less(a, b), a, b));
+    let bound = extreme(of_groups, min);
     keys.enumerate().filter(|(_, key)| !is_less(key, bound))
+}
+
+/// The key that `pick` prefers to all others. The first is neutral once each has been compared with it.
+fn extreme<K: SortKey>(keys: Arr<K>, pick: impl Fn(K, K) -> K) -> K {
+    let first = keys.at(0);
+    keys.map(|key| pick(key, first)).reduce_commutative(first, &pick)
 }

@@ -224,7 +224,7 @@ fn each_version_says_when_it_runs() {
 #[test]
 fn a_scatter_leaves_its_lanes_only_for_places_that_all_come_from_data() {
     let is_scalar = |places: fn(Arr1<i64>) -> Arr1<i64>| {
-        let explanation = explain(&avx2(), |xs: Arr1<i64>| xs.scatter(places(xs), -xs));
+        let explanation = explain(&avx2(), |dest: Arr1<i64>, xs: Arr1<i64>| dest.scatter(places(xs), -xs));
         all(&explanation, Scalar).iter().any(|remark| remark.cause_name() == Some("scattered"))
     };
     assert!(is_scalar(|xs| xs));

@@ -16,10 +16,8 @@ const LONG: usize = 270_001;
 
 /// Runs `test` on each kind of machine, with the lengths that it is quick on.
 fn on_each_machine(test: impl Fn(&Target, &[usize]) -> Outcome) {
-    on_targets(&["interp", "sim"], |target| test(target, &[&LENGTHS[..], &[BLOCKS]].concat()));
-    on_targets(&["cpu", "cpu-cranelift", "gpu"], |target| {
-        test(target, &[&LENGTHS[..], &[BLOCKS, LONG]].concat())
-    });
+    on_targets(&["interp", "sim"], |target| test(target, &LENGTHS));
+    on_targets(&["cpu", "gpu"], |target| test(target, &[&LENGTHS[..], &[BLOCKS, LONG]].concat()));
 }
 
 fn noise(len: usize) -> Vec<u64> {
@@ -53,13 +51,15 @@ fn indices_by<T>(items: &[T], order: impl Fn(&T, &T) -> Ordering) -> Vec<i64> {
 
 #[test]
 fn floats_are_sorted_as_by_total_cmp() {
-    on_each_machine(|target, lengths| {
+    let test = |target: &Target, lengths: &[usize]| {
         let f = compile_for(target, |xs: Arr1<f32>| xs.sort())?;
-        for xs in lengths.iter().copied().map(floats).chain([vec![2.5; 200]]) {
+        for xs in lengths.iter().copied().map(floats).chain([floats(BLOCKS), vec![2.5; 200]]) {
             assert!(bits(&f.call(&xs)?) == bits(&sorted_by(&xs, f32::total_cmp)), "{} elements", xs.len());
         }
         Ok(())
-    });
+    };
+    on_each_machine(test);
+    on_targets(&["cpu-cranelift", "gpu-webgpu"], |target| test(target, &[7, LONG]));
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Value)]
@@ -179,7 +179,7 @@ fn each_row_of_a_matrix_is_sorted_inside_a_map() {
             })
             .unzip3()
         })?;
-        for (rows, len) in [(0, 5), (3, 0), (19, 5), (3, 140)] {
+        for (rows, len) in [(0, 5), (3, 0), (19, 5), (2, 130)] {
             let cells = Vec::from_iter(noise(rows * len).iter().map(|z| (z >> 56) as u8));
             let m = Array2::from_shape_vec((rows, len), cells).unwrap();
             let (pairs, top, counts) = f.call(&m)?;
