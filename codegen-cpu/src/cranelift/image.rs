@@ -11,7 +11,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenError, Context, FinalizedRelocTarget};
 
 use super::Clif;
-use super::schedule::sink_loads;
+use super::schedule::schedule;
 use crate::Isa;
 
 /// The name of the read-only data. Functions are named by their positions, in namespace 0.
@@ -152,8 +152,9 @@ fn compile_one(function: ir::Function, back_end: &dyn TargetIsa) -> Result<Objec
     };
     let (mut context, mut control) = (Context::for_function(function), ControlPlane::default());
     debug_assert_eq!(cranelift_codegen::verify_function(&context.func, back_end), Ok(()));
+    let written = context.func.dfg.num_insts();
     context.optimize(back_end, &mut control).map_err(explain)?;
-    sink_loads(&mut context.func);
+    schedule(&mut context.func, written, std::env::var("JIT_R").map_or(13, |r| r.parse().unwrap()));
     context.flowgraph();
     let Context { func, domtree, .. } = &context;
     let stencil = back_end.compile_function(func, domtree, &mut Default::default(), false, &mut control);

@@ -1,6 +1,7 @@
 //! Statements. ImpCode is structured, so the variables that a branch or a loop assigns are simply the
 //! parameters of the block where its paths meet.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use indexmap::IndexSet;
 use kenaz_imp::{Block, DeviceOp, Expr, Instr, Type, Var, VectorOp, for_each_stmt};
@@ -111,7 +112,9 @@ impl<'a> Emitter<'_, 'a> {
         self.assign(vars, &carried);
         self.scope(|emitter| {
             let test = goes_on(emitter);
-            let ([again, exit], last) = (emitter.fork(test), emitter.current(vars));
+            // Cranelift visits the second target first, and hoists nothing from a loop once it has left it.
+            let is_done = emitter.ins().icmp_imm_u(IntCC::Equal, test, 0);
+            let ([exit, again], last) = (emitter.fork(is_done), emitter.current(vars));
             emitter.start(again);
             body(emitter);
             emitter.jump(header, &emitter.current(vars));
