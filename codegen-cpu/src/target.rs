@@ -23,6 +23,8 @@ pub struct CpuTarget {
     /// default takes a few microseconds. A small value makes small arrays run as large ones do, in many
     /// chunks and on many threads. It changes only how folds are grouped.
     pub chunk_work: u32,
+    /// Cranelift spills sooner than a C compiler does.
+    is_for_cranelift: bool,
 }
 
 /// A set of instructions.
@@ -60,6 +62,7 @@ impl CpuTarget {
             cache_bytes,
             function_nodes: 12_000,
             chunk_work: 1 << 18,
+            is_for_cranelift: false,
         }
     }
 
@@ -68,7 +71,7 @@ impl CpuTarget {
     #[must_use]
     pub fn for_cranelift(self) -> Self {
         let isa = if self.isa == Isa::Avx512 { Isa::Avx2 } else { self.isa };
-        Self { isa, vector_bits: 128, streaming_bytes: u64::MAX, ..self }
+        Self { isa, vector_bits: 128, streaming_bytes: u64::MAX, is_for_cranelift: true, ..self }
     }
 
     /// Whether one instruction does a fused multiply-add.
@@ -79,5 +82,16 @@ impl CpuTarget {
     /// The number of vector registers.
     pub fn vector_registers(&self) -> u32 {
         if matches!(self.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 }
+    }
+
+    /// How many of them a tile may fill. Cranelift copies an operand of each multiply-add, and loads a
+    /// scalar before it broadcasts it.
+    pub(crate) fn tile_registers(&self) -> u32 {
+        self.vector_registers() - if self.is_for_cranelift { 2 } else { 0 }
+    }
+
+    /// The most vectors that a loop runs at once to hide latency.
+    pub(crate) fn most_vectors(&self) -> u32 {
+        if self.is_for_cranelift { self.vector_registers() / 8 } else { 4 }
     }
 }

@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Program,
     /// A `KENAZ_` variable, a setting of the [`Target`](crate::Target) or a named size has a bad value.
     Settings,
-    /// The C compiler is missing or failed, or its output could not be written or loaded.
+    /// The C compiler that was asked for is missing, or one failed, or machine code could not be loaded.
     Toolchain,
     /// Arguments do not fit the program's parameters, or a result does not fit its destination.
     Mismatch,

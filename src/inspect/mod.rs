@@ -87,7 +87,8 @@ impl Inspection {
         };
         let source = self.subject.source.verify()?;
         Ok(self.other_tier.get_or_init(|| {
-            let (language, listing) = self.subject.for_cpu(source, self.donated, cpu, tier, &mut |_| ());
+            let generate = || self.subject.for_cpu(source, self.donated, cpu, tier, &mut |_| ());
+            let (language, listing) = stack::with_room(generate);
             StageListing { name: name.into(), language, listing }
         }))
     }

@@ -9,6 +9,8 @@ fn show_gives_each_stage_with_no_device_and_no_c_compiler() {
     for (options, expected) in [
         ("", "kenaz_entry"),
         ("--stage segmented", "kenaz 1 segmented"),
+        ("--tier cranelift", "brif"),
+        ("--stage clif", "brif"),
         ("--stage vectorised --isa neon", "f32x4"),
         ("--target gpu", "@compute"),
         ("--stage wgsl --target webgpu", "@compute"),
@@ -50,6 +52,19 @@ fn devices_lists_what_can_be_used_and_why_the_rest_cannot() {
     assert!(
         folder.ok("KENAZ_CC=/no/such/compiler kenaz devices").contains("not usable: found no C compiler")
     );
+}
+
+#[test]
+fn the_tier_is_chosen_and_told() {
+    let folder = Folder::new();
+    let cpu = &folder.json("KENAZ_CC=none kenaz devices --json")["devices"][0];
+    assert!(cpu["tier"] == "Cranelift" && cpu["vector_bits"] == 128 && cpu["usable"] == true, "{cpu}");
+    assert!(folder.ok("KENAZ_CC=none kenaz explain scale.kir -t cpu").contains("on the Cranelift tier"));
+    assert!(folder.ok("KENAZ_CC=none kenaz explain scale.kir -t cpu --tier c").contains("on the C tier"));
+    assert!(
+        folder.ok("KENAZ_CC=/no/such/cc kenaz run pick.kir [71] 0 -t cpu --tier cranelift").contains("71")
+    );
+    folder.fails("kenaz run pick.kir [71] 0 --tier llvm", 2, "cranelift");
 }
 
 #[test]

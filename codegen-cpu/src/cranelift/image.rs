@@ -76,9 +76,12 @@ impl Clif {
     /// If the architecture is not this machine's, or is neither x86-64 nor AArch64, or if a function
     /// exceeds Cranelift's limits.
     pub fn compile(self, threads: usize) -> Result<Image, CompileError> {
-        let back_end = back_end(self.isa)?;
+        let back_end = back_end(self.target.isa)?;
         let functions = self.functions.into_iter().map(|function| function.code).collect();
-        let objects = compile_all(functions, &*back_end, threads)?;
+        // A few hold what a block does not use.
+        let registers = self.target.vector_registers() as usize - 3;
+        let objects =
+            compile_all(functions, threads, &|function| compile_one(function, &*back_end, registers))?;
 
         let mut image = Image { data: self.data, ..Image::default() };
         let mut starts = Vec::new();
@@ -115,8 +118,8 @@ struct Reference {
 
 fn compile_all(
     functions: Vec<ir::Function>,
-    back_end: &dyn TargetIsa,
     threads: usize,
+    compile: &(dyn Fn(ir::Function) -> Result<Object, CompileError> + Sync),
 ) -> Result<Vec<Object>, CompileError> {
     let mut queue: Vec<_> = functions.into_iter().enumerate().collect();
     queue.sort_by_key(|(_, function)| function.dfg.num_insts());
@@ -126,7 +129,7 @@ fn compile_all(
     let queue = Mutex::new(queue);
     let work = || {
         let next = || queue.lock().expect("nothing panics with the queue").pop();
-        let compiled = |(position, function)| (position, compile_one(function, back_end));
+        let compiled = |(position, function)| (position, compile(function));
         std::iter::from_fn(next).map(compiled).collect::<Vec<_>>()
     };
     let mut objects = thread::scope(|scope| {
@@ -143,7 +146,11 @@ fn compile_all(
     objects.into_iter().map(|(_, object)| object).collect()
 }
 
-fn compile_one(function: ir::Function, back_end: &dyn TargetIsa) -> Result<Object, CompileError> {
+fn compile_one(
+    function: ir::Function,
+    back_end: &dyn TargetIsa,
+    registers: usize,
+) -> Result<Object, CompileError> {
     let explain = |error| match error {
         CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => {
             CompileError("a function is too large".into())
@@ -154,7 +161,7 @@ fn compile_one(function: ir::Function, back_end: &dyn TargetIsa) -> Result<Objec
     debug_assert_eq!(cranelift_codegen::verify_function(&context.func, back_end), Ok(()));
     let written = context.func.dfg.num_insts();
     context.optimize(back_end, &mut control).map_err(explain)?;
-    schedule(&mut context.func, written, std::env::var("JIT_R").map_or(13, |r| r.parse().unwrap()));
+    schedule(&mut context.func, written, registers);
     context.flowgraph();
     let Context { func, domtree, .. } = &context;
     let stencil = back_end.compile_function(func, domtree, &mut Default::default(), false, &mut control);

@@ -24,8 +24,8 @@ mod vector;
 use cranelift_codegen::ir;
 use indexmap::{IndexMap, IndexSet};
 use kenaz_imp::{Kernel, Program};
-use kenaz_ir::Span;
 use kenaz_ir::text::Listing;
+use kenaz_ir::{Span, stack};
 
 use self::builder::Emitter;
 pub use self::image::{CompileError, Image, Symbol};
@@ -36,6 +36,10 @@ use crate::{CpuTarget, Isa};
 /// # Panics
 /// If the program has a vector of more than 128 bits.
 pub fn emit_clif(program: &Program, target: &CpuTarget) -> Clif {
+    stack::with_room(|| translate(program, target))
+}
+
+fn translate(program: &Program, target: &CpuTarget) -> Clif {
     let mut unit = Unit::new(program, target.isa);
     let entry = program.functions.len() - 1;
     let mut functions = Vec::new();
@@ -50,13 +54,13 @@ pub fn emit_clif(program: &Program, target: &CpuTarget) -> Clif {
         let code = Emitter::define(&mut unit, functions.len(), |emitter| emitter.kernel(kernel, span));
         functions.push(Definition { name: kernel.name.into(), is_kernel: true, code });
     }
-    Clif { isa: target.isa, functions, entry, data: unit.data, spans: unit.spans }
+    Clif { target: *target, functions, entry, data: unit.data, spans: unit.spans }
 }
 
 /// A program in Cranelift's IR.
 #[derive(Clone, Debug)]
 pub struct Clif {
-    isa: Isa,
+    target: CpuTarget,
     /// The program's functions, and then its kernels.
     functions: Vec<Definition>,
     entry: usize,

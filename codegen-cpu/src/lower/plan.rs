@@ -88,7 +88,7 @@ pub(super) fn widths(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Lanes {
     // Several vectors at once hide latency, as long as the state of a loop fits the registers. Very
     // long code has enough to overlap within one vector, and is slow to compile.
     let wanted = match size(vars, op) {
-        ..=400 => 4,
+        ..=400 => target.most_vectors(),
         401..=1000 => 2,
         _ => 1,
     };

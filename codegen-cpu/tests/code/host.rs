@@ -1,8 +1,8 @@
 //! The code around kernels: calls, blocks, constants and turns.
 
 use kenaz_codegen_cpu::Isa;
-use kenaz_imp::{Callee, Contents, Expr, Function, Instr, Type};
-use kenaz_ir::{ArrayValue, Prim, Scalar};
+use kenaz_imp::{Callee, Contents, Expr, Function, Instr, Query, Type};
+use kenaz_ir::{ArrayValue, Prim, Scalar, ScalarOp};
 
 use crate::operations::edge_values;
 use crate::suite::{Setting, Suite};
@@ -22,6 +22,12 @@ fn cranelift() {
     Setting { compiler: "cranelift", isa: Isa::Portable, vector_bits: 128, count: 4 }.check(cases);
 }
 
+#[test]
+#[ignore = "slow"]
+fn cranelift_neon() {
+    Setting { compiler: "cranelift", isa: Isa::Neon, vector_bits: 128, count: 4 }.check(cases);
+}
+
 fn cases(suite: &Suite) {
     let b = &suite.b;
     for &prim in Prim::ALL {
@@ -36,6 +42,17 @@ fn cases(suite: &Suite) {
             count,
         });
     }
+
+    // A frame of many pages, in which blocks are aligned and apart.
+    let ends = suite.int_output("frame", Prim::I64, [0, 7, 0, 8]);
+    suite.case(|| {
+        let (blocks, last) = ([(); 2].map(|()| b.scratch(Prim::I64, 10_001)), suite.hidden(10_000_i64));
+        (7_i64..).zip(blocks).for_each(|(mark, block)| b.store(block, last, mark));
+        for (k, block) in [0_i64, 2].into_iter().zip(blocks) {
+            b.store(ends, k, b.op(ScalarOp::And, &[Expr::Query(Query::Address(block)), 63.into()]));
+            b.store(ends, k + 1, b.load(block, 10_000));
+        }
+    });
 
     // A function that gives a new block holding the sums 0, 0 + 1, ..., each made in its turn.
     let length = b.var(Type::Scalar(Prim::I64));

@@ -13,6 +13,7 @@ in_each_setting! { cases:
     gcc_portable "gcc" Portable 128 4,
     gcc_avx2 "gcc" Avx2 256 16,
     clang_avx2 "clang" Avx2 256 8,
+    #[ignore = "slow"] cranelift_neon "cranelift" Neon 128 8,
     #[ignore = "slow"] gcc_avx2_wide "gcc" Avx2 256 64,
     #[ignore = "slow"] gcc_avx512 "gcc" Avx512 512 32,
     #[ignore = "slow"] clang_avx2_128 "clang" Avx2 128 2,

@@ -35,6 +35,9 @@ macro_rules! in_each_setting {
             cranelift_scalar "cranelift" Portable 128 1,
             cranelift_portable "cranelift" Portable 128 2,
             cranelift_avx2 "cranelift" Avx2 128 16,
+            #[ignore = "slow"] cranelift_neon "cranelift" Neon 128 16,
+            #[ignore = "slow"] cranelift_neon_short "cranelift" Neon 128 2,
+            #[ignore = "slow"] cranelift_neon_scalar "cranelift" Neon 128 1,
             #[ignore = "slow"] cranelift_avx2_scalar "cranelift" Avx2 128 1,
             #[ignore = "slow"] cranelift_avx2_short "cranelift" Avx2 128 4,
             #[ignore = "slow"] cranelift_portable_wide "cranelift" Portable 128 32,
@@ -200,12 +203,16 @@ impl Setting {
 
     /// What compiles the driver.
     fn c_compiler(self) -> &'static str {
-        if self.compiler == "cranelift" { "cc" } else { self.compiler }
+        match (self.compiler, self.isa) {
+            ("cranelift", Isa::Neon) if !cfg!(target_arch = "aarch64") => "aarch64-linux-gnu-gcc",
+            ("cranelift", _) => "cc",
+            (compiler, _) => compiler,
+        }
     }
 
     /// What runs a program that the C compiler has made.
     fn runner(self, program: &Path) -> Command {
-        if !self.compiler.starts_with("aarch64") || cfg!(target_arch = "aarch64") {
+        if !self.c_compiler().starts_with("aarch64") || cfg!(target_arch = "aarch64") {
             return Command::new(program);
         }
         let mut emulator = Command::new("qemu-aarch64");
@@ -235,6 +242,11 @@ impl Setting {
             return eprintln!("skipped: nothing here compiles {self:?}");
         }
         let arena = Bump::new();
+        if self.compiler == "cranelift"
+            && let Err(error) = emit_clif(&self.build(&arena, |_| ()).0, &self.target()).compile(1)
+        {
+            return eprintln!("skipped: {error}; add `--features cranelift-codegen/arm64`");
+        }
         let (program, suite) = self.build(&arena, cases);
         let keep = std::env::var_os("KENAZ_KEEP_C").is_some();
         let directory = tempfile::Builder::new().prefix("kenaz-c-").disable_cleanup(keep).tempdir().unwrap();

@@ -17,4 +17,5 @@ mod process;
 mod profiles;
 mod programs;
 mod threads;
+mod tiers;
 mod tuning;

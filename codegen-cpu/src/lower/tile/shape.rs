@@ -57,7 +57,7 @@ impl Shape {
             // A single row's values come and go among the temporaries.
             let of_rows = if rows == 1 { 0 } else { registers(&of_row) };
             let live = rows * vectors * registers(&folded) + of_columns + of_rows;
-            live + temporaries <= target.vector_registers()
+            live + temporaries <= target.tile_registers()
                 && rows * vectors * work <= MOST_UNROLLED
                 && vectors * register <= MOST_LANES
         };
