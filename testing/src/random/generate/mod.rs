@@ -17,6 +17,7 @@ mod control;
 mod floats;
 mod folds;
 mod hazards;
+mod idioms;
 mod lies;
 mod monoids;
 mod nests;
@@ -91,6 +92,8 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (4, Generator::stencils),
     (3, Generator::nest),
     (2, Generator::product),
+    (4, Generator::passes),
+    (3, Generator::recurrence),
     (8, Generator::arithmetic),
 ];
 

@@ -55,6 +55,10 @@ impl Generator {
         for &part in &neutral[1..] {
             arrays.push(self.array_like(&Type { prim: self.prim_of(part), shape: shape.clone() }));
         }
+        if matches!(algebra, Algebra::ArgMax(_)) && self.chance(60) {
+            // A fold of its own index has code of its own.
+            arrays[1] = self.map_one(&shape, |_, at| at[0]);
+        }
         if matches!(algebra, Algebra::Affine(_)) {
             // Even factors would soon multiply to zero, and hide every earlier element.
             let one = Scalar::from_int(prim, 1).into();

@@ -26,6 +26,8 @@ const STEPS: &[Production] = &[
     Generator::for_loop,
     Generator::branch,
     Generator::observe,
+    Generator::passes,
+    Generator::recurrence,
     Generator::arithmetic,
 ];
 
