@@ -321,7 +321,7 @@ impl<'a> Emitter<'_, 'a> {
 
     fn read_fields(&mut self, vars: &[Var], address: Value, offsets: Vec<i32>) {
         for (&var, offset) in vars.iter().zip(offsets) {
-            let value = self.ins().load(register_type(var.ty), ACCESS, address, offset);
+            let value = self.load_register(register_type(var.ty), address, offset);
             self.values.insert(var, value);
         }
     }

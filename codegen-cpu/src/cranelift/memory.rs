@@ -5,11 +5,12 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F32X4, F64, F64X2, I8, I8X16, I16, I16X8, I32, I32X4, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, Value};
 use kenaz_imp::{Expr, Type, Var};
 use kenaz_ir::Prim;
 
 use super::builder::{Emitter, is_vector, register_type, scalar_type, used_bytes};
+use crate::Isa;
 
 /// Every access is in bounds, and may be unaligned.
 pub(super) const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -58,10 +59,19 @@ impl Emitter<'_, '_> {
             2 => (self.ins().uload16(I32, ACCESS, address, 0), I32X4),
             4 => (self.ins().load(F32, ACCESS, address, 0), F32X4),
             8 => (self.ins().load(F64, ACCESS, address, 0), F64X2),
-            _ => return self.ins().load(register_type(ty), ACCESS, address, 0),
+            _ => return self.load_register(register_type(ty), address, 0),
         };
         let row = self.ins().scalar_to_vector(vector, piece);
         self.view(row, register_type(ty))
+    }
+
+    /// A whole register, from any address.
+    pub(super) fn load_register(&mut self, ty: ir::Type, address: Value, offset: i32) -> Value {
+        // Without AVX, Cranelift 0.135 merges a load into `cmpps` or `cmppd`, which then fault unless the
+        // address is aligned. It merges none across a cast.
+        let may_merge_wrongly = matches!(ty, F32X4 | F64X2) && self.unit.isa == Isa::Portable;
+        let loaded = self.ins().load(if may_merge_wrongly { I8X16 } else { ty }, ACCESS, address, offset);
+        self.view(loaded, ty)
     }
 
     fn store_row(&mut self, ty: Type, address: Value, value: Value) {

@@ -3,6 +3,7 @@
 
 mod campaign;
 mod footprint;
+mod found;
 mod fusion;
 mod harness;
 mod interpreter;
