@@ -9,6 +9,7 @@ use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::sanitiser;
@@ -21,6 +22,12 @@ const SMALL: usize = 256 << 10;
 const SMALL_CLASSES: usize = (SMALL / ALIGNMENT).ilog2() as usize + 1;
 /// How many bytes a thread keeps.
 const SHELF_BYTES: usize = 4 << 20;
+/// Regions of at least this capacity are staggered. The allocator starts them all at one place in a page, so
+/// equal indices of many arrays would compete for one set of each cache.
+const STAGGERED: usize = 64 << 10;
+/// The step is an odd number of lines, and all the places together span a way of a second-level cache.
+const STAGGER_STEP: usize = 37 * ALIGNMENT;
+const STAGGER_PLACES: usize = 32;
 /// How many blocks the shared pool keeps, which bounds a search of it.
 const POOL_BLOCKS: usize = 256;
 
@@ -272,10 +279,16 @@ impl Region {
         if capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGNMENT }
     }
 
+    /// The number of places at which a region may start, past its alignment.
+    fn places(capacity: usize) -> usize {
+        if capacity >= STAGGERED { STAGGER_PLACES } else { 1 }
+    }
+
     /// We align within a larger allocation. Asked for an alignment, the system allocator would
     /// write the zeros itself, and fault in every page on this one thread.
     fn layout(capacity: usize) -> Option<Layout> {
-        Layout::array::<u8>(capacity.checked_add(Self::alignment(capacity))?).ok()
+        let padding = Self::alignment(capacity) + (Self::places(capacity) - 1) * STAGGER_STEP;
+        Layout::array::<u8>(capacity.checked_add(padding)?).ok()
     }
 
     fn allocate(capacity: usize) -> Option<Self> {
@@ -283,10 +296,13 @@ impl Region {
         // SAFETY: the layout includes the padding, so its size is not zero.
         let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
         let padding = allocation.addr().get().wrapping_neg() % Self::alignment(capacity);
-        // SAFETY: `padding` is less than the alignment, by which the allocation exceeds `capacity`.
-        let start = unsafe { allocation.add(padding) };
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let turn = COUNT.fetch_add(usize::from(capacity >= STAGGERED), Ordering::Relaxed);
+        let stagger = turn % Self::places(capacity) * STAGGER_STEP;
+        // SAFETY: the allocation exceeds `capacity` by the alignment and the greatest stagger.
+        let (aligned, start) = unsafe { (allocation.add(padding), allocation.add(padding + stagger)) };
         if capacity >= HUGE_PAGE {
-            os::advise_huge_pages(start, capacity);
+            os::advise_huge_pages(aligned, capacity);
         }
         Some(Self { allocation, start, capacity, user: None })
     }
@@ -323,6 +339,16 @@ mod tests {
             let block = Block::new(bytes).unwrap();
             assert!(block.capacity() >= bytes && block.start().addr().get().is_multiple_of(64), "{bytes}");
         }
+    }
+
+    #[test]
+    fn large_regions_start_in_different_sets_of_the_cache() {
+        let regions = [(); 8].map(|()| Region::allocate(HUGE_PAGE).unwrap());
+        let mut sets = regions.each_ref().map(|region| region.start.addr().get() % 4096).to_vec();
+        sets.sort_unstable();
+        sets.dedup();
+        // Other tests take turns too.
+        assert!(sets.len() >= 4, "{sets:?}");
     }
 
     #[test]
