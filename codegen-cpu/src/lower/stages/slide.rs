@@ -4,6 +4,7 @@
 //! computes one batch, as far ahead of the front as its halo reaches. Rows are numbered without end: one
 //! outside the array is skipped, or if a read wraps it is the row at the other end.
 
+use indexmap::IndexMap;
 use kenaz_imp::lower::{Array, Range, Ring, Segmented};
 use kenaz_imp::{Builder, Expr, Instr, Query, Var};
 use kenaz_ir::stages::{PipelineStage, Reach};
@@ -17,6 +18,9 @@ use crate::lower::{Cpu, Level};
 
 /// A longer pipeline computes for long enough to hide ordinary stores, and stores past the cache stall it.
 const STREAMED_STATEMENTS: usize = 64;
+
+/// About the most fetches in the loop of a stage.
+const MOST_FETCHES: usize = 4;
 
 /// What changes from one pass to the next.
 pub(super) struct Pass<'s, 'a> {
@@ -214,15 +218,35 @@ impl<'s, 'a> Slide<'s, 'a, '_> {
             return Vec::new();
         }
         let last = b.bind(b.sub(self.pass.levels, 1));
-        let lead = b.sub(b.mul(b.sub(last, later), pipeline.state_halo[0].after), stage.halo[0].after);
-        let fetch = |(turn, (array, reach)): (i64, (VarId, i64))| Fetch {
-            source: self
+        let behind = |levels| b.sub(b.mul(levels, pipeline.state_halo[0].after), stage.halo[0].after);
+        let source = |(array, reach): (VarId, i64)| {
+            let whole = self
                 .part(array)
-                .map_or_else(|| tiles.cx.operand(array).array(), |part| self.pass.state[part]),
-            ahead: b.bind(b.add(lead, reach + tiles.batch)),
-            is_wanted: b.bind(b.eq(later, b.min(last, 2 * turn))),
+                .map_or_else(|| tiles.cx.operand(array).array(), |part| self.pass.state[part]);
+            (whole, b.add(behind(b.sub(last, later)), reach + tiles.batch))
         };
-        (1..).zip(tiles.sources()).map(fetch).collect()
+        let sources: Vec<_> = tiles.sources().into_iter().map(source).collect();
+        if sources.len() <= MOST_FETCHES || pipeline.state.is_empty() {
+            let fetch = |(turn, (source, ahead)): (i64, _)| Fetch {
+                source,
+                ahead: b.bind(ahead),
+                is_wanted: b.bind(b.eq(later, b.min(last, 2 * turn))),
+            };
+            return (1..).zip(sources).take(MOST_FETCHES).map(fetch).collect();
+        }
+
+        // The hardware cannot follow the short rows of so many arrays, so those of the outputs are fetched too.
+        // Arrays of one type share a fetch, and the levels are spread evenly over all.
+        let outputs = self.pass.outputs.iter().map(|output| Array::view(output.memory, tiles.as_rows()));
+        let next_output = b.add(behind(b.sub(0, later)), tiles.batch);
+        let arrays: Vec<_> = sources.into_iter().chain(outputs.map(|output| (output, next_output))).collect();
+        let mut shares = IndexMap::<_, Vec<_>>::new();
+        for (turn, &(array, ahead)) in arrays.iter().enumerate() {
+            let level = b.div(b.mul(self.pass.levels, turn as i64), arrays.len() as i64);
+            let share = shares.entry((array.prim(), turn % (MOST_FETCHES - 1))).or_default();
+            share.push(Fetch { source: array, ahead, is_wanted: b.bind(b.eq(later, level)) });
+        }
+        shares.into_values().map(|share| Fetch::whichever(b, &share)).collect()
     }
 
     /// An array as a stage of `level` reads it, through `window`, from its row `first` on.
@@ -304,6 +328,25 @@ impl<'s, 'a> Slide<'s, 'a, '_> {
 }
 
 impl<'a> Fetch<'a> {
+    /// One of those that are wanted. Their arrays have one type and shape.
+    fn whichever(b: &Builder<'a>, fetches: &[Self]) -> Self {
+        let first = &fetches[0];
+        let (memory, ahead) = (b.declare(first.source.memory), b.declare(first.ahead));
+        for fetch in &fetches[1..] {
+            b.when(fetch.is_wanted, || {
+                b.assign(memory, fetch.source.memory);
+                b.assign(ahead, fetch.ahead);
+            });
+        }
+        let is_wanted =
+            fetches[1..].iter().fold(first.is_wanted, |any, fetch| b.bind(b.or(any, fetch.is_wanted)));
+        Self {
+            source: Array::view(b.name(memory.into()), first.source.shape),
+            ahead: b.bind(ahead),
+            is_wanted,
+        }
+    }
+
     /// Fetches `count` elements from `offset` in the row ahead of `row`, which need not exist.
     fn emit(&self, b: &Builder<'a>, row: Expr<'a>, offset: Expr<'a>, count: i64) {
         b.when(self.is_wanted, || {

@@ -23,7 +23,7 @@ const STRIPS_PER_WORKER: i64 = 4;
 /// The most rows of a strip, so that they can be counted in 32 bits.
 const MOST_ROWS: i64 = 1 << 30;
 /// The most arrays that are fetched ahead.
-const MOST_SOURCES: usize = 4;
+const MOST_SOURCES: usize = 32;
 /// Tiles and rings start at multiples of this many elements, so their rows share an alignment.
 const ALIGNMENT: i64 = 64;
 
