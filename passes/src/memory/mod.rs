@@ -14,6 +14,7 @@
 //! One forward walk is enough: a view that is made later needs a use of an array that is known now.
 
 mod lifetimes;
+mod recycle;
 mod remarks;
 
 use kenaz_ir::{Atom, Body, Builder, Op, Program, SegKind, SegOp, Stage, Stmt, VarId};
@@ -66,7 +67,8 @@ struct Placer<'b> {
 
 impl Placer<'_> {
     /// `held` are the arrays that the body starts with, and must hand over or free.
-    fn body(&mut self, body: Body, held: &[VarId], results: Results) -> Body {
+    fn body(&mut self, mut body: Body, held: &[VarId], results: Results) -> Body {
+        recycle::recycle(&self.b.vars, &mut body, held);
         let mut live = Lifetimes::new(&self.b.vars, &body, held, &self.standings);
         self.b.enter();
         self.free_dead(&mut live, held);

@@ -122,7 +122,7 @@ impl Kernel<'_> {
 
     /// A body that one thread runs, while its neighbours differ in the index `lane`.
     fn work(&self, body: &Body, lane: Indices) -> Cost {
-        self.statements(body, lane, &|stmt, seg| {
+        self.statements(body, lane, cost::ONE, &|stmt, seg| {
             let element = self.element(seg, &|body| self.work(body, lane));
             self.pricer.points(&seg.space) * (element + self.stores(stmt, self.pricer.strided()))
         })
@@ -131,7 +131,7 @@ impl Kernel<'_> {
     /// A body whose segmented operations are each shared among the threads or lanes of a group.
     fn in_group(&self, body: &Body) -> Cost {
         let machine = self.pricer.machine;
-        self.statements(body, Indices::NONE, &|stmt, seg| {
+        self.statements(body, Indices::NONE, machine.threads / machine.groups, &|stmt, seg| {
             let (points, lane) = (self.pricer.points(&seg.space), self.accesses.last_axis(seg));
             let stores = self.stores(stmt, cost::STORE_TO_MEMORY);
             let padded = points.max(machine.lanes);
@@ -145,24 +145,30 @@ impl Kernel<'_> {
         })
     }
 
-    fn statements(&self, body: &Body, lane: Indices, segmented: &dyn Fn(&Stmt, &SegOp) -> Cost) -> Cost {
-        let (vars, inside) = (self.pricer.vars, |body| self.statements(body, lane, segmented));
+    /// A loop with no segmented operation runs in one thread or lane, while `team` of them wait for it.
+    fn statements(
+        &self,
+        body: &Body,
+        lane: Indices,
+        team: Cost,
+        segmented: &dyn Fn(&Stmt, &SegOp) -> Cost,
+    ) -> Cost {
+        let inside = |body: &Body| self.statements(body, lane, team, segmented);
+        let trip = |body: &Body| match super::shape::has_segmented(body) {
+            true => inside(body),
+            false => team * self.statements(body, lane, cost::ONE, segmented),
+        };
         let price = |stmt: &Stmt| match &stmt.op {
-            Op::Scalar(op, operands) => cost::scalar(*op, vars.prim(operands[0])),
+            Op::Scalar(op, operands) => cost::scalar(*op, self.pricer.vars.prim(operands[0])),
             Op::Index { .. } => self.read(stmt.results[0], lane),
             Op::Seg(seg) => segmented(stmt, seg),
-            Op::If { yes, no, .. } => {
-                self.statements(yes, lane, segmented).max(self.statements(no, lane, segmented))
-            }
+            Op::If { yes, no, .. } => inside(yes).max(inside(no)),
+            Op::For { count, step, .. } => self.pricer.extent(*count) * trip(step),
+            Op::While { test, step, .. } => cost::OTHER_EXTENT * (inside(test) + trip(step)),
             Op::Call { .. } | Op::Print { .. } => cost::CALL,
             _ => cost::ZERO,
         };
-        let looped = body.stmts.iter().map(|stmt| match &stmt.op {
-            Op::For { count, step, .. } => self.pricer.extent(*count) * inside(step),
-            Op::While { test, step, .. } => cost::OTHER_EXTENT * (inside(test) + inside(step)),
-            _ => price(stmt),
-        });
-        looped.sum()
+        body.stmts.iter().map(price).sum()
     }
 
     /// What one point of an inner operation pays to write its arrays. `outward` is the price for one

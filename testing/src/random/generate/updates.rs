@@ -80,7 +80,11 @@ impl Generator {
             let init = atoms(self.emit(Op::Unspecified(ty.clone())));
             let step = self.nested(self.limit(len), |g| {
                 let (indices, array) = (g.builder.index_params(1), g.builder.param(ty));
-                let value = g.index(source, &indices);
+                let mut value = g.index(source, &indices);
+                // Reading an element that was written already would then show.
+                if g.shape(value).is_empty() {
+                    value = g.op(if g.prim_of(value).is_float() { Neg } else { Not }, [value]);
+                }
                 atoms(g.emit(Op::Update { array, indices, value }))
             });
             self.emit(Op::For { count: len, init, step })
