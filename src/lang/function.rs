@@ -8,7 +8,7 @@ use kenaz_ir::{self as ir, Atom, Body, FunctionId, Linkage, Op, Program, Stage};
 
 use super::trace::{self, Running, Sees, TraceId};
 use super::value::{assemble, leaves};
-use super::{IntoValue, Leaf, Lift, Operation, TraceError, Value, emit, example};
+use super::{IntoValue, Leaf, Lift, Operation, TraceError, Value, emit, example, size};
 
 const ENTRY_NAME: &str = "main";
 
@@ -34,7 +34,14 @@ pub(crate) fn trace_program<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Resul
 }
 
 fn function_body<A: Value, R: Value>(f: impl FnOnce(A) -> R) -> Body {
-    trace::body(Sees::Nothing, || leaves(f(emit::binding_params(Leaf::all_of::<A>()))))
+    trace::body(Sees::Nothing, || {
+        let argument: A = emit::binding_params(Leaf::all_of::<A>());
+        // Each column binds sizes of its own. Once they are known to agree, one test of an index serves all.
+        for (pair, leaf) in leaves(argument).windows(2).zip(Leaf::all_of::<A>().iter().skip(1)) {
+            size::require_equal(&emit::shape(pair[0])[..leaf.shared_axes], &emit::shape(pair[1]));
+        }
+        leaves(f(argument))
+    })
 }
 
 /// A named function from `A` to `R`, made by [`function`]. It is valid anywhere in the `compile`

@@ -93,7 +93,7 @@ impl<T: Prim> Value for Val<T> {
     type WithCell<C: Value> = C;
 
     fn layout(leaves: &mut Vec<Leaf>) {
-        leaves.push(Leaf { prim: T::PRIM, rank: 0 });
+        leaves.push(Leaf { prim: T::PRIM, rank: 0, shared_axes: 0 });
     }
 
     fn write_leaves(self, leaves: &mut Leaves) {
@@ -111,7 +111,11 @@ impl<E: Value> Value for Arr<E> {
     const AXES: usize = E::AXES + 1;
 
     fn layout(leaves: &mut Vec<Leaf>) {
-        leaves.extend(Leaf::parts_of::<E>().into_iter().map(|leaf| Leaf { rank: leaf.rank + 1, ..leaf }));
+        leaves.extend(Leaf::parts_of::<E>().into_iter().enumerate().map(|(position, leaf)| Leaf {
+            rank: leaf.rank + 1,
+            shared_axes: leaf.shared_axes + usize::from(position > 0),
+            ..leaf
+        }));
     }
 
     fn write_leaves(self, leaves: &mut Leaves) {

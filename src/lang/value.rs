@@ -73,6 +73,8 @@ pub trait Tensor: Value {
 pub struct Leaf {
     pub prim: ir::Prim,
     pub rank: usize,
+    /// How many outer axes it has in common with the leaf before it, as columns of one array do.
+    pub shared_axes: usize,
 }
 
 impl Leaf {
@@ -85,7 +87,7 @@ impl Leaf {
     /// See Note [Values without leaves].
     pub(super) fn parts_of<V: Value>() -> Vec<Self> {
         let leaves = Self::all_of::<V>();
-        if leaves.is_empty() { vec![Self { prim: ir::Prim::Bool, rank: 0 }] } else { leaves }
+        if leaves.is_empty() { vec![Self { prim: ir::Prim::Bool, rank: 0, shared_axes: 0 }] } else { leaves }
     }
 }
 

@@ -7,6 +7,7 @@ mod gpu;
 mod host;
 mod inspect;
 mod kernels;
+mod lanes;
 mod language;
 mod library;
 mod limits;

@@ -127,12 +127,19 @@ impl Unit {
             }),
             (ScalarOp::MulHigh, 'd') => {
                 let wide = self.ty(Type::Vector { prim: Prim::U64, lanes: ty.lanes() / 2 });
+                let pattern: Vec<_> = (0..ty.lanes()).map(|lane| lane + lane % 2 * ty.lanes()).collect();
+                let merged = self.shuffle(
+                    ty,
+                    ty,
+                    [&format!("({name})(even >> 32)"), &format!("({name})odd")],
+                    &pattern,
+                );
                 let body = |suffix: &str, rest: &str| {
                     let multiply = format!("({wide})__builtin_ia32_pmul{unsigned}dq{bits}{suffix}");
                     format!(
                         "{wide} even = {multiply}(a, b{rest});\n\
                          {wide} odd = {multiply}(({wide})a >> 32, ({wide})b >> 32{rest});\n\
-                         return ({name})(even >> 32 | (odd & 0xffffffff00000000));"
+                         return {merged};"
                     )
                 };
                 Some(match bits {

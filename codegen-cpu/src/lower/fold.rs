@@ -21,6 +21,9 @@ type Feed<'f, 'a> = &'f dyn Fn(Expr<'a>, &dyn Fn(Expr<'a>));
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce(&self, monoids: &[Monoid]) -> Vec<Operand<'a>> {
+        if let Some(total) = self.fold_ordinals() {
+            return total;
+        }
         let stored = self.outputs(self.neutral(monoids).len());
         let element = |index| self.element_storing(&stored, index);
         let total = if self.level == Level::Host {

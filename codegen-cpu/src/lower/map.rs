@@ -18,6 +18,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let streaming = self.should_stream(&outputs, self.total);
         let reads = plan::reads(&self.cx.program.vars, self.op);
         match self.lanes {
+            Some(lanes) if let Some(row) = self.tiny_row(lanes) => self.map_tiny_rows(&flat, lanes, &row),
             Some(lanes) if reads.across > reads.along && !outputs.is_empty() => {
                 self.map_transposed(&flat, lanes, streaming);
             }

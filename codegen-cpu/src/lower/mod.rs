@@ -23,6 +23,7 @@ mod in_place;
 mod map;
 mod nest;
 mod obstacle;
+mod ordinals;
 mod own_reads;
 mod plan;
 mod row_lanes;
@@ -34,6 +35,7 @@ mod short_rows;
 mod stages;
 mod sweep;
 mod tile;
+mod tiny_rows;
 
 use std::cell::{Cell, RefCell};
 

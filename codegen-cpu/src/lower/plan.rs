@@ -3,7 +3,7 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::Lowering;
-use kenaz_ir::{Atom, Body, Op, Prim, ScalarOp, SegKind, SegOp, VarId, Vars};
+use kenaz_ir::{Atom, Body, Op, Prim, ScalarOp, SegKind, SegOp, Stmt, VarId, Vars};
 use rustc_hash::FxHashSet;
 
 use super::obstacle;
@@ -17,6 +17,11 @@ const SCALAR_PENALTY: i64 = 8;
 const GUESSED_TRIPS: i64 = 64;
 /// How many levels of bodies an estimate enters. Each operation makes its own, which is code.
 const ESTIMATED_LEVELS: usize = 12;
+
+/// The most work of a body in which loads and stores are much of the time.
+const LIGHT: i64 = 100;
+/// A type is rare if fewer than one in so many values have it.
+const RARE: usize = 8;
 
 /// The lane counts of an operation.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +61,8 @@ pub(super) fn size(vars: &Vars, op: &SegOp) -> i64 {
 /// The lanes that suit the types and the loops of `op`.
 pub(super) fn widths(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Lanes {
     let (mut widest, mut narrowest, mut carried) = (8, 64, 0);
-    let mut in_memory = |prim: Prim| narrowest = narrowest.min(prim.bits());
+    let mut in_memory =
+        |prim: Prim| (widest, narrowest) = (widest.max(prim.bits()), narrowest.min(prim.bits()));
     // An `i64` that is only computed is nearly always an index, which stays out of the registers.
     let mut prims: Vec<_> = op.elements.iter().skip(index_count(op)).map(|element| element.prim).collect();
     prims.iter().copied().filter(|&prim| prim != Prim::Bool).for_each(&mut in_memory);
@@ -68,34 +74,55 @@ pub(super) fn widths(vars: &Vars, op: &SegOp, target: &CpuTarget) -> Lanes {
                 Op::Index { .. } => prims.extend(scalars.inspect(|&prim| in_memory(prim))),
                 _ => prims.extend(scalars.filter(|&prim| prim != Prim::I64)),
             }
-            match &stmt.op {
-                Op::For { init, .. } => carried = carried.max(init.len() as u32),
-                Op::While { init, .. } => {
-                    // The vectoriser keeps the masks and results of a loop of plain arithmetic out of
-                    // the registers.
-                    let is_plain = !stmt.op.any(&mut |op| !matches!(op, Op::Scalar(..) | Op::While { .. }));
-                    carried = carried.max(init.len() as u32 + if is_plain { 0 } else { 2 });
-                }
-                Op::Seg(_) => carried = carried.max(stmt.results.len() as u32),
-                _ => {}
-            }
+            carried = carried.max(state_registers(stmt));
         });
     });
+    // So is a `u64` among many narrower numbers, such as the counter of a generator.
+    let wide = prims.iter().filter(|&&prim| prim == Prim::U64).count();
+    if wide * RARE < prims.len() {
+        prims.retain(|&prim| prim != Prim::U64);
+    }
     let numbers = prims.iter().filter(|&&prim| prim != Prim::Bool);
     widest = numbers.map(|prim| prim.bits()).max().map_or(32, |bits| bits.max(widest));
     let folded: u32 = op.kind.monoids().iter().map(|monoid| monoid.neutral.len() as u32).sum();
 
     // Several vectors at once hide latency, as long as the state of a loop fits the registers. Very
     // long code has enough to overlap within one vector, and is slow to compile.
-    let wanted = match size(vars, op) {
+    let size = size(vars, op);
+    let wanted = match size {
         ..=400 => target.most_vectors(),
         401..=1000 => 2,
         _ => 1,
     };
-    let affordable = (target.vector_registers() * 3 / 4 / (carried + folded).max(1)).max(1);
-    let registers = wanted.min(1 << affordable.ilog2()).max((widest / narrowest.min(widest)).min(4));
+    // Results wait in registers too, for their stores.
+    let held = (carried + folded).max(op.elements.len() as u32).max(1);
+    let affordable = (target.vector_registers() * 3 / 4 / held).max(1);
+    // It takes several to fill a register of the narrowest type, which matters only beside little other work.
+    let filling = if size <= LIGHT { (widest / narrowest.min(widest)).min(4) } else { 1 };
+    let registers = wanted.min(1 << affordable.ilog2()).max(filling);
     let register = target.vector_bits / widest;
     Lanes { register: register as u16, group: (register * registers).min(128) as u16 }
+}
+
+/// The vectors that a loop or a fold keeps from one trip to the next.
+fn state_registers(stmt: &Stmt) -> u32 {
+    let holds = |test: fn(&Op) -> bool| {
+        let mut found = false;
+        stmt.op.for_each_body(|body| body.for_each_stmt(&mut |inner| found |= test(&inner.op)));
+        found
+    };
+    let state = match &stmt.op {
+        // The vectoriser keeps the masks and results of a loop of plain arithmetic out of the registers.
+        Op::While { init, .. } if holds(|op| !matches!(op, Op::Scalar(..) | Op::While { .. })) => {
+            init.len() + 2
+        }
+        Op::For { init, .. } | Op::While { init, .. } => init.len(),
+        Op::Seg(_) => stmt.results.len(),
+        _ => return 0,
+    };
+    // The time goes in a loop inside it, while much of this state waits in memory.
+    let is_outer = holds(|op| matches!(op, Op::For { .. } | Op::While { .. } | Op::Seg(_)));
+    (if is_outer { state / 2 } else { state }) as u32
 }
 
 fn index_count(op: &SegOp) -> usize {

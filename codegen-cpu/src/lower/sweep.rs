@@ -8,6 +8,8 @@ use super::Level;
 use super::nest::{Nest, Range};
 
 pub(super) const LINE_BYTES: i64 = 64;
+/// The most lines that may be partly written past the cache. A core has few buffers in which to complete them.
+const PARTIAL_LINES: usize = 4;
 /// A shorter row is written past the cache only if it is whole groups of lanes, since its ends cannot be.
 const STREAMED_ROW_BYTES: i64 = 2048;
 
@@ -134,8 +136,10 @@ impl<'a> Nest<'_, 'a, '_> {
     /// Whether `count` elements of each output are too many to be of use in the cache.
     pub(super) fn should_stream(&self, outputs: &[Array<'a>], count: Expr<'a>) -> Expr<'a> {
         let bytes: u64 = outputs.iter().map(|output| output.prim().bytes() as u64).sum();
+        let is_partial = |output: &&Array| self.group() * (output.prim().bytes() as i64) < LINE_BYTES;
+        let fills_buffers = outputs.iter().filter(is_partial).count() > PARTIAL_LINES;
         match (self.level, self.errands.streaming) {
-            _ if self.lanes.is_none() || bytes == 0 => Scalar::from(false).into(),
+            _ if self.lanes.is_none() || bytes == 0 || fills_buffers => Scalar::from(false).into(),
             (Level::Host, _) => self.cpu.exceeds_cache(self.b, self.b.mul(count, bytes as i64)),
             (_, streaming) => streaming.map_or(Scalar::from(false).into(), Expr::from),
         }

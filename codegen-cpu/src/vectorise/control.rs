@@ -181,12 +181,34 @@ impl<'a> Lanes<'a, '_> {
             self.side(test, regions[0], failing);
             return self.block(rest);
         }
+        // A side that only names the values to fall back on goes first, in all lanes. Where no lane takes
+        // the other side, the branch then costs no blend.
+        for (fallback, other, is_yes) in [(no, yes, true), (yes, no, false)] {
+            if self.is_fallback(fallback, other) {
+                self.block(fallback);
+                return self.side(if is_yes { test } else { r.not(test) }, regions[0], other);
+            }
+        }
         // What the second side overwrites, the first may write in every lane.
         let overwritten = self.overwritten_by(no);
         self.move_to_region(&overwritten, regions[0]);
         self.side(test, regions[0], yes);
         self.move_to_region(&overwritten, self.region);
         self.side(r.not(test), regions[1], no);
+    }
+
+    /// Whether a block does nothing but copy values that `other` leaves alone to variables that it overwrites.
+    fn is_fallback(&self, block: Block<'a>, other: Block<'a>) -> bool {
+        let is_copy = |stmt: &Stmt| matches!(stmt.instr, Instr::Assign(_, Expr::Const(_) | Expr::Var(_)));
+        if block.is_empty() || !block.iter().all(is_copy) {
+            return false;
+        }
+        let overwritten: FxHashSet<_> = self.overwritten_by(other).into_iter().collect();
+        block.iter().all(|stmt| match stmt.instr {
+            Instr::Assign(_, Expr::Var(source)) if self.facts.is_assigned(source) => false,
+            Instr::Assign(var, _) => overwritten.contains(&var),
+            _ => false,
+        })
     }
 
     /// The variables of this region that a block always assigns and never reads.

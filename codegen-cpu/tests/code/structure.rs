@@ -73,6 +73,19 @@ fn a_short_branch_is_one_blend_and_a_long_one_is_skipped() {
 }
 
 #[test]
+fn a_skipped_branch_with_a_fallback_costs_no_blend() {
+    let text = map(|b, [xs, _], i, _| {
+        let (x, result) = (b.bind(b.load(xs, i)), b.declare(Scalar::from(0f32)));
+        let power = || b.assign(result, (0..20).fold(x, |power, _| b.mul(power, x)));
+        b.branch(b.lt(x, Scalar::from(1f32)), power, || b.assign(result, x));
+        result.into()
+    });
+    let (_, guarded) = text.split_once("any(").unwrap();
+    assert_counts(guarded.split_once('}').unwrap().0, &[("select(", 4)]);
+    assert_counts(&text, &[("select(", 4)]);
+}
+
+#[test]
 fn a_maximum_is_one_instruction_unless_both_sides_may_be_nan() {
     let against = |first: f32| {
         map(move |b, [xs, _], i, n| {

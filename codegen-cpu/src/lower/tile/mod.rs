@@ -12,7 +12,6 @@
 //! | [`grid`] | Cuts the space into blocks, one for each task |
 //! | [`block`] | Packs a block's panels, and folds it tile by tile |
 //! | [`fetch`] | Prefetches the inputs of the next panel |
-//! | [`ordinals`] | Keeps the index that an outer fold picks in 32 bits |
 //!
 //! Note [Tiles ignore the thread count]
 //!
@@ -23,7 +22,6 @@
 mod block;
 mod fetch;
 mod grid;
-mod ordinals;
 mod shape;
 
 use kenaz_imp::Expr;
@@ -34,10 +32,10 @@ use kenaz_ir::{Atom, ScalarOp, VarId};
 
 use self::block::{Block, Panels, Streamed};
 use self::grid::Grid;
-use self::ordinals::Ordinals;
 use self::shape::Shape;
 use super::Level;
 use super::nest::{Nest, Range, operands, scalars};
+use super::ordinals::Ordinals;
 use super::plan::Lanes;
 
 /// A tiled map while it is lowered.
@@ -227,13 +225,10 @@ impl<'a> Tiler<'_, 'a, '_> {
                 nest.absorb(state, outer.monoids(), &cx.operands(&outer.op.body.results));
             });
         };
-        let Some(ordinals) = Ordinals::of(&cx.program.vars, outer, inner.after) else { return as_written() };
-        let in_32_bits = || {
-            let narrow = nest.accumulator(&ordinals::narrowed(nest, &nest.current(state)));
-            for_each_row(&|| nest.replace(&narrow, &ordinals.absorb(nest, &nest.current(&narrow))));
-            nest.replace(state, &ordinals::widened(nest, outer, &nest.finish(narrow)));
-        };
-        b.branch(b.le(rows.end, ordinals::LONGEST), in_32_bits, as_written);
+        match Ordinals::of(&cx.program.vars, outer.op, inner.after) {
+            Some(ordinals) => ordinals.fold(nest, state, rows.end, &for_each_row, as_written),
+            None => as_written(),
+        }
     }
 
     /// Gives the index of a level its value.

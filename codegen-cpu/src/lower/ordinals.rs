@@ -4,31 +4,55 @@
 //! such values are only chosen and compared, any type that keeps their order gives the same choices.
 
 use kenaz_imp::Expr;
-use kenaz_imp::lower::Operand;
-use kenaz_ir::invariance::InnerFold;
-use kenaz_ir::{Atom, Op, Prim, Scalar, ScalarOp, Stmt, VarId, Vars};
+use kenaz_imp::lower::{Accumulator, Operand};
+use kenaz_ir::{Atom, Op, Prim, Scalar, ScalarOp, SegOp, Stmt, VarId, Vars};
 use rustc_hash::FxHashSet;
 
-use crate::lower::nest::Nest;
+use super::Level;
+use super::nest::{Nest, Range};
 
 /// The longest fold whose indices all lie below the narrow form of `i64::MAX`.
-pub(super) const LONGEST: i64 = i32::MAX as i64;
+const LONGEST: i64 = i32::MAX as i64;
 
 /// The *ordinals* of a fold: its index, small constants, `i64::MAX`, and choices among those.
 pub(super) struct Ordinals<'p> {
-    fold: InnerFold<'p>,
+    fold: &'p SegOp,
     /// The statements that end its body.
     ending: &'p [Stmt],
     /// The choices, and the operators' operands that are `i64`.
     choices: FxHashSet<VarId>,
 }
 
+impl<'a> Nest<'_, 'a, '_> {
+    /// The whole of a `SegRed` that each lane runs for itself, if it has ordinals. Its body is emitted twice,
+    /// so it must hold no other operation.
+    pub(super) fn fold_ordinals(&self) -> Option<Vec<Operand<'a>>> {
+        let (op, monoids) = (self.op, self.op.kind.monoids());
+        let is_plain = self.level == Level::Lane
+            && op.elements.len() == self.neutral(monoids).len()
+            && !op.elements.iter().any(|element| element.is_array())
+            && !op.body.stmts.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Seg(_))));
+        let ordinals = is_plain.then(|| Ordinals::of(&self.cx.program.vars, op, &op.body.stmts))??;
+        let (total, all) = (self.accumulator(&self.neutral(monoids)), Range::new(self.b, 0, self.total));
+        let for_each = |ending: &dyn Fn()| {
+            self.one_by_one(all, |index| {
+                self.cx.define(&op.body.params, [index.into()]);
+                ending();
+            });
+        };
+        let as_written =
+            || self.one_by_one(all, |index| self.absorb(&total, monoids, &self.element(&[index])));
+        ordinals.fold(self, &total, self.total, &for_each, as_written);
+        Some(self.finish(total))
+    }
+}
+
 impl<'p> Ordinals<'p> {
     /// They exist if the element has parts that are `i64`, all of which are ordinals, and if `ending` and
     /// the operators do nothing with a choice but choose and compare again.
-    pub(super) fn of(vars: &Vars, fold: InnerFold<'p>, ending: &'p [Stmt]) -> Option<Self> {
+    pub(super) fn of(vars: &Vars, fold: &'p SegOp, ending: &'p [Stmt]) -> Option<Self> {
         let is_wide = |atom: &Atom| vars.prim(*atom) == Prim::I64;
-        let operators = || fold.monoids().iter().map(|monoid| &monoid.combine);
+        let operators = || fold.kind.monoids().iter().map(|monoid| &monoid.combine);
         let operands = operators().flat_map(|operator| operator.params.iter().copied());
         let mut this = Self { fold, ending, choices: operands.filter(|&var| is_wide(&var.into())).collect() };
         if this.choices.is_empty() {
@@ -42,17 +66,38 @@ impl<'p> Ordinals<'p> {
                 None => {}
             }
         }
-        let of_monoids =
-            fold.monoids().iter().flat_map(|monoid| monoid.neutral.iter().chain(&monoid.combine.results));
-        let mut parts = fold.op.body.results.iter().chain(of_monoids);
+        let of_monoids = fold
+            .kind
+            .monoids()
+            .iter()
+            .flat_map(|monoid| monoid.neutral.iter().chain(&monoid.combine.results));
+        let mut parts = fold.body.results.iter().chain(of_monoids);
         parts.all(|part| !is_wide(part) || this.contains(*part)).then_some(this)
     }
 
+    /// Folds elements whose indices are below `end` into `state`. `for_each` emits the loop over them, and
+    /// calls its argument where the ending of the body belongs. `as_written` does the same in 64 bits.
+    pub(super) fn fold<'a>(
+        &self,
+        nest: &Nest<'_, 'a, '_>,
+        state: &Accumulator<'a>,
+        end: Expr<'a>,
+        for_each: &dyn Fn(&dyn Fn()),
+        as_written: impl FnOnce(),
+    ) {
+        let in_32_bits = || {
+            let narrow = nest.accumulator(&narrowed(nest, &nest.current(state)));
+            for_each(&|| nest.replace(&narrow, &self.absorb(nest, &nest.current(&narrow))));
+            nest.replace(state, &widened(nest, self.fold, &nest.finish(narrow)));
+        };
+        nest.b.branch(nest.b.le(end, LONGEST), in_32_bits, as_written);
+    }
+
     /// Emits the end of the body, and folds its results into a [narrowed](narrowed) state.
-    pub(super) fn absorb<'a>(&self, nest: &Nest<'_, 'a, '_>, state: &[Operand<'a>]) -> Vec<Operand<'a>> {
+    fn absorb<'a>(&self, nest: &Nest<'_, 'a, '_>, state: &[Operand<'a>]) -> Vec<Operand<'a>> {
         self.emit(nest, self.ending);
-        let (element, mut combined) = (self.values(nest, &self.fold.op.body.results), Vec::new());
-        for monoid in self.fold.monoids() {
+        let (element, mut combined) = (self.values(nest, &self.fold.body.results), Vec::new());
+        for monoid in self.fold.kind.monoids() {
             let parts = combined.len()..combined.len() + monoid.neutral.len();
             nest.cx.define(&monoid.combine.params, [&state[parts.clone()], &element[parts]].concat());
             self.emit(nest, &monoid.combine.stmts);
@@ -86,7 +131,7 @@ impl<'p> Ordinals<'p> {
 
     fn contains(&self, atom: Atom) -> bool {
         match atom {
-            Atom::Var(var) => var == self.fold.index() || self.choices.contains(&var),
+            Atom::Var(var) => var == self.fold.body.params[0] || self.choices.contains(&var),
             Atom::Const(value) if value.prim() != Prim::I64 => false,
             Atom::Const(value) => {
                 (-LONGEST..LONGEST).contains(&(value.bits() as i64)) || value == i64::MAX.into()
@@ -96,7 +141,7 @@ impl<'p> Ordinals<'p> {
 }
 
 /// The values with each `i64`, which is an ordinal, as an `i32`.
-pub(super) fn narrowed<'a>(nest: &Nest<'_, 'a, '_>, values: &[Operand<'a>]) -> Vec<Operand<'a>> {
+fn narrowed<'a>(nest: &Nest<'_, 'a, '_>, values: &[Operand<'a>]) -> Vec<Operand<'a>> {
     let b = nest.b;
     let narrow = |value: Expr<'a>| match value.ty().prim() {
         Prim::I64 => b.bind(b.cast(b.min(value, LONGEST), Prim::I32)),
@@ -106,15 +151,11 @@ pub(super) fn narrowed<'a>(nest: &Nest<'_, 'a, '_>, values: &[Operand<'a>]) -> V
 }
 
 /// Undoes [`narrowed`] for the parts of a fold's element.
-pub(super) fn widened<'a>(
-    nest: &Nest<'_, 'a, '_>,
-    fold: InnerFold,
-    parts: &[Operand<'a>],
-) -> Vec<Operand<'a>> {
+fn widened<'a>(nest: &Nest<'_, 'a, '_>, fold: &SegOp, parts: &[Operand<'a>]) -> Vec<Operand<'a>> {
     let b = nest.b;
     let widen = |value: Expr<'a>, prim| match prim {
         Prim::I64 => b.bind(b.select(b.eq(value, Scalar::from(i32::MAX)), i64::MAX, b.cast(value, prim))),
         _ => value,
     };
-    parts.iter().zip(&fold.op.elements).map(|(part, ty)| widen(part.scalar(), ty.prim).into()).collect()
+    parts.iter().zip(&fold.elements).map(|(part, ty)| widen(part.scalar(), ty.prim).into()).collect()
 }
