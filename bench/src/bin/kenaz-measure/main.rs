@@ -2,7 +2,6 @@
 
 mod compiling;
 mod running;
-mod scaling;
 mod shapes;
 mod tools;
 
@@ -22,8 +21,6 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("map-chain", compiling::map_chain),
     ("softmax-chain", compiling::softmax_chain),
     ("sharing", compiling::sharing),
-    ("long-programs", scaling::long_programs),
-    ("huge-programs", scaling::huge_programs),
     ("profile", tools::profile),
     ("tuning", tools::tuning),
 ];

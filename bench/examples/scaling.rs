@@ -1,4 +1,6 @@
-//! How the time of compiling grows with the size of a program.
+//! How the time of compiling grows with the size of a program: `scaling [STATEMENTS...]`.
+//!
+//! It is an example so that `kenaz-testing`, which is not published, is needed only in development.
 
 use std::time::Instant;
 
@@ -6,16 +8,9 @@ use anyhow::{Result, ensure};
 use kenaz::{Target, Tier, compile_program};
 use kenaz_testing::huge::LONG;
 
-pub(crate) fn long_programs() -> Result<()> {
-    table(&[3_000, 12_000])
-}
-
-/// It takes minutes.
-pub(crate) fn huge_programs() -> Result<()> {
-    table(&[50_000])
-}
-
-fn table(sizes: &[usize]) -> Result<()> {
+fn main() -> Result<()> {
+    let given = std::env::args().skip(1).map(|size| size.parse()).collect::<Result<Vec<usize>, _>>()?;
+    let sizes = if given.is_empty() { vec![3_000, 12_000] } else { given };
     let targets = [
         ("C", Target::cpu().no_cache()),
         ("Cranelift", Target::cpu().tier(Tier::Cranelift)),
@@ -23,7 +18,7 @@ fn table(sizes: &[usize]) -> Result<()> {
     ];
     println!("  microseconds for each statement");
     for shape in LONG {
-        for &size in sizes {
+        for &size in &sizes {
             let case = shape.case(size);
             print!("  {:<26}{size:>6}", shape.name);
             for (name, target) in &targets {
