@@ -27,6 +27,17 @@
 //! | See what it became, and why | [`inspect()`], [`Inspection`] |
 //! | Time its kernels, and tune it | [`profile`], [`Tuner`], [`Tuning`] |
 //! | Build a compiler on its stages | [`trace`], [`compile_program`], [`ir`], [`passes`], [`imp`], [`codegen_cpu`], [`codegen_wgpu`], [`runtime`] |
+//!
+//! # Features
+//!
+//! `gpu`, which is on by default, runs programs on GPUs through wgpu. Without it, kenaz builds sooner, and
+//! still has the simulator and the WGSL emitter.
+//!
+//! # Stability
+//!
+//! What this documentation leaves out is not part of the API, though it may be `pub`. So a trait with hidden
+//! methods, such as [`trait@Value`] or [`Input`], is implemented only by kenaz and its derive macro. The operations
+//! of the IR and of ImpCode are exhaustive enums, so that a new one breaks the build of a pass that would miss it.
 
 // The code of `#[derive(Value)]` names this crate as its users do.
 extern crate self as kenaz;

@@ -107,6 +107,9 @@ impl<'t> Directives<'t> {
 }
 
 /// The options that the value of an `// options:` line describes.
+///
+/// # Errors
+/// If an option is unknown, or its value is malformed.
 pub fn read_options(text: &str) -> Result<Options, String> {
     let mut read = Directives::blank();
     text.split_whitespace().try_for_each(|option| read.set_option(option))?;

@@ -26,6 +26,9 @@ use self::directives::Directives;
 pub use self::directives::read_options;
 
 /// Runs the test in `text`. `file` names it in spans and messages.
+///
+/// # Errors
+/// If the file is malformed, or anything that it says does not hold.
 pub fn run(file: &str, text: &str) -> Result<(), TestFailure> {
     let fail = |message: String| TestFailure(format!("{file}:{message}"));
     let before = parse_named(file, text).map_err(|error| fail(error.to_string()))?;
@@ -64,6 +67,7 @@ impl fmt::Debug for TestFailure {
 }
 
 /// Turns a panic into its message.
+#[doc(hidden)]
 pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         let text = panic.downcast_ref::<&str>().map(|&text| text.to_owned());

@@ -7,6 +7,7 @@ mod builder;
 pub mod device;
 mod device_op;
 mod expr;
+#[doc(hidden)]
 pub mod lower;
 pub mod math;
 mod print;

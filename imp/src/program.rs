@@ -27,6 +27,9 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// The function that a call of the program runs.
+    ///
+    /// # Panics
+    /// If the program has no function.
     pub fn entry(&self) -> &Function<'a> {
         self.functions.last().expect("a program has an entry point")
     }

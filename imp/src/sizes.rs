@@ -93,6 +93,9 @@ impl Sizes {
     }
 
     /// These settings with some changed. Of two values for one name, the later holds.
+    ///
+    /// # Errors
+    /// If there is no size of some name, or a value is out of range.
     pub fn with(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let mut changed = self.clone();
         for &(ref name, value) in changes {

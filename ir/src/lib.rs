@@ -10,6 +10,7 @@ mod dependence;
 mod failure;
 mod footprint;
 pub mod interpret;
+#[doc(hidden)]
 pub mod invariance;
 mod op;
 mod perfect_nest;
@@ -20,6 +21,7 @@ mod segmented;
 mod span;
 #[doc(hidden)]
 pub mod stack;
+#[doc(hidden)]
 pub mod stages;
 mod substitute;
 pub mod text;
@@ -31,9 +33,13 @@ mod verify;
 
 pub use allowance::{Allowance, CancelToken};
 pub use builder::Builder;
-pub use failure::{Failure, Fault, fill_template};
+#[doc(hidden)]
+pub use failure::fill_template;
+pub use failure::{Failure, Fault};
+#[doc(hidden)]
 pub use footprint::{Access, Coordinate, Footprint, Offset, Path, Step};
 pub use op::{Check, Conflict, Direction, Inclusion, Map, Monoid, Op, ScanKind, Scatter};
+#[doc(hidden)]
 pub use perfect_nest::PerfectNest;
 pub use program::{Body, Function, FunctionId, Linkage, Program, Stage, Stmt};
 pub use scalar::{Edge, MathFn, Prim, Scalar, ScalarOp, StencilOp};

@@ -41,6 +41,9 @@ pub struct Program {
 
 impl Program {
     /// The function that a call of the program runs.
+    ///
+    /// # Panics
+    /// If the program has no function, and so does not verify.
     pub fn entry(&self) -> &Function {
         self.functions.last().expect("a program has an entry point")
     }

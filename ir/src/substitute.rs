@@ -17,6 +17,9 @@ impl Substitution {
     }
 
     /// [`bind`](Self::bind) for each pair.
+    ///
+    /// # Panics
+    /// If the lists differ in length.
     pub fn bind_all(&mut self, vars: &Vars, old: &[VarId], new: &[impl Into<Atom> + Copy]) {
         assert_eq!(old.len(), new.len(), "each variable needs one replacement");
         old.iter().zip(new).for_each(|(&old, &new)| self.bind(vars, old, new));
@@ -29,6 +32,9 @@ impl Substitution {
     }
 
     /// What replaces an array.
+    ///
+    /// # Panics
+    /// If a constant replaces it.
     pub fn array(&self, array: VarId) -> VarId {
         self.atom(array).as_var().expect("an array is replaced by an array")
     }

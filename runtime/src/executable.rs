@@ -73,6 +73,9 @@ impl Interface {
 impl Executable {
     /// Compiles a source-stage program. The options' `has_fma` and `implemented` are replaced by
     /// what `config` and `foreign` say.
+    ///
+    /// # Errors
+    /// If the program is past the source stage, a setting is bad, or the code cannot be built or loaded.
     pub fn compile(
         program: Verified,
         options: &Options,
@@ -90,6 +93,9 @@ impl Executable {
     /// Compiles a program at any stage, through the passes that remain. The options are treated as
     /// by [`compile`](Self::compile).
     ///
+    /// # Errors
+    /// If a setting is bad, or the code cannot be built or loaded.
+    ///
     /// # Safety
     /// On all arguments of the right types, each operation's preconditions hold when it runs. At the
     /// memory stage, the program overwrites no parameter but the first `options.donated`.
@@ -106,6 +112,9 @@ impl Executable {
     }
 
     /// Vectorises and compiles ImpCode.
+    ///
+    /// # Errors
+    /// If a setting is bad, a foreign function is missing, or the code cannot be built or loaded.
     ///
     /// # Safety
     /// On all arguments of the right types and all named sizes, the code keeps the rules that [`kenaz_imp`] documents:
@@ -150,6 +159,9 @@ impl Executable {
     }
 
     /// Compiles C that follows [`kenaz_codegen_cpu::abi`], whatever [`Config::tier`] is.
+    ///
+    /// # Errors
+    /// As [`from_imp`](Self::from_imp). Nothing stands in for a missing C compiler or folder.
     ///
     /// # Safety
     /// The code has this interface, keeps the promises of [`from_imp`](Self::from_imp), and may run
@@ -198,6 +210,9 @@ impl Executable {
     }
 
     /// The same code, with other values for some named sizes. Nothing is compiled.
+    ///
+    /// # Errors
+    /// If the program has no size of some name, or a value is out of range.
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let mut changed = self.clone();
         changed.interface.sizes = self.sizes().with(changes)?;

@@ -31,9 +31,14 @@ pub use build::{
 pub use device::{DeviceArg, DeviceError, DeviceExecutable, DeviceReturned, Keep, Resident, SharedDevice};
 pub use error::{BuildError, CallError};
 pub use executable::{Executable, Interface};
-pub use memory::{Buffer, Element, Elements, MemoryStats, Shape, View, ViewMut, parse_bytes, release_memory};
+#[doc(hidden)]
+pub use memory::parse_bytes;
+pub use memory::{Buffer, Element, Elements, MemoryStats, Shape, View, ViewMut, release_memory};
+#[doc(hidden)]
 pub use pending_file::PendingFile;
-pub use profile::{Choice, Event, KernelProfile, Profile, profile, readable_bytes, readable_time};
+pub use profile::{Choice, Event, KernelProfile, Profile, profile};
+#[doc(hidden)]
+pub use profile::{readable_bytes, readable_time};
 pub use run::{Arg, Foreign, Place, Returned};
 /// The release of wgpu whose types appear in [`gpu`].
 #[cfg(feature = "gpu")]

@@ -33,7 +33,10 @@ enum Storage<T> {
 }
 
 impl<T, const RANK: usize> Array<T, RANK> {
-    /// An array of elements in row-major order. It is an error unless they fill the shape.
+    /// An array of elements in row-major order.
+    ///
+    /// # Errors
+    /// Unless the elements fill the shape.
     pub fn from_shape_vec(shape: [usize; RANK], elements: Vec<T>) -> Result<Self, Error> {
         if element_count(&shape) != elements.len() {
             let message = format!("{} elements do not fill the shape {shape:?}", elements.len());

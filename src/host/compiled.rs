@@ -23,12 +23,19 @@ use crate::lang::{Traced, Value, trace_program};
 /// assert_eq!(dot.call(&[1.0, 2.0, 3.0], &[4.0, 5.0, 6.0])?, 32.0);
 /// # Ok::<(), kenaz::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`compile_for`], and as [`Target::from_env`].
 #[track_caller]
 pub fn compile<S>(f: impl Trace<S>) -> Result<Compiled<S>, Error> {
     compile_for(&Target::from_env()?, f)
 }
 
 /// Compiles a closure or a function for a target. See [`Target`] for an example.
+///
+/// # Errors
+/// If `f` misuses a handle or passes a limit, a setting is bad, the C compiler fails, or the device lacks
+/// what the program needs. [`Error::kind`] tells which.
 #[track_caller]
 pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, Error> {
     let (source, foreign) = f.trace()?;
@@ -44,6 +51,9 @@ pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, 
 
 /// The source-stage IR of a closure or a function. Tuples and structs are flattened to their scalars
 /// and arrays, in field order. See [`compile_program`](crate::compile_program) for an example.
+///
+/// # Errors
+/// If `f` misuses a handle or passes a limit.
 #[track_caller]
 pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
     Ok(f.trace()?.0)
@@ -59,9 +69,12 @@ pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
 /// assert!(text.starts_with("kenaz 1 source"));
 /// # Ok::<(), kenaz::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`trace`].
 #[track_caller]
 pub fn ir_text<S>(f: impl Trace<S>) -> Result<String, Error> {
-    Ok(text::print(&trace(f)?, &text::PrintOptions { spans: true, ..Default::default() }))
+    Ok(text::print(&trace(f)?, &text::PrintOptions::default().with_spans(true)))
 }
 
 /// A closure or a function of up to 12 parameters that can be compiled, with the signature `S`.
@@ -130,6 +143,9 @@ impl<S> Compiled<S> {
     }
 
     /// The same code, with other values for some of its [`sizes`](Self::sizes).
+    ///
+    /// # Errors
+    /// If the program has no size of some name, or a value is out of range.
     pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
         Ok(Self { program: self.program.with_sizes(changes)?, signature: PhantomData })
     }
@@ -224,6 +240,9 @@ macro_rules! arities {
             /// may then update it without a copy. The first such call compiles that variant.
             ///
             /// After a failure, `state` holds valid but unspecified values.
+            ///
+            /// # Errors
+            /// As a call, and the first time as [`compile_for`].
             #[track_caller]
             pub fn call_in_place(&self, state: impl Dest<$first>, $($arg: impl Input<$param>),*) -> Result<(), Error> {
                 located(self.run_in_place::<($($param,)*), $first>(state, ($($arg,)*)))
@@ -240,12 +259,19 @@ macro_rules! arities {
         #[allow(clippy::too_many_arguments, reason = "there is one for each parameter")]
         impl<$($param,)* R: Output> Compiled<fn($($param),*) -> R> {
             /// Runs the function and gives its result. See [`Compiled`] for an example of each way to call.
+            ///
+            /// # Errors
+            /// If the program or its device fails, an argument does not fit, or the call is cancelled. The
+            /// function can be called again.
             #[track_caller]
             pub fn call(&self, $($arg: impl Input<$param>),*) -> Result<R::Host, Error> {
                 located(self.run::<($($param,)*), R>(($($arg,)*)))
             }
 
             /// A copy of some arguments, as [`program`](Self::program) and a [`Tuner`](crate::Tuner) take them.
+            ///
+            /// # Errors
+            /// If memory is exhausted, or an argument cannot be read from its device.
             #[track_caller]
             pub fn sample(&self, $($arg: impl Input<$param>),*) -> Result<Vec<kenaz_ir::Value>, Error> {
                 located(values::<($($param,)*)>(($($arg,)*)))
@@ -254,6 +280,9 @@ macro_rules! arities {
             /// Runs the function and stores its result in `out`, where it is built if it can be.
             ///
             /// After a failure, `out` holds valid but unspecified values.
+            ///
+            /// # Errors
+            /// As [`call`](Self::call), and if the result does not fit `out`.
             #[track_caller]
             pub fn call_into(&self, $($arg: impl Input<$param>,)* out: impl Dest<R>) -> Result<(), Error> {
                 located(self.run_into::<($($param,)*), R>(($($arg,)*), out))

@@ -44,6 +44,9 @@ where
     Arr<Row>: Output,
 {
     /// Copies host data to a target.
+    ///
+    /// # Errors
+    /// If the target has no room for it, or its device fails.
     pub fn upload(target: &Target, data: impl Input<Arr<Row>>) -> Result<Self, Error> {
         let mut args = Args::default();
         data.pass(&mut args)?;
@@ -60,6 +63,9 @@ where
     }
 
     /// An array without elements, as a destination that is yet to be filled.
+    ///
+    /// # Errors
+    /// As [`upload`](Self::upload).
     pub fn empty(target: &Target) -> Result<Self, Error> {
         let columns =
             Leaf::all_of::<Arr<Row>>().into_iter().map(|leaf| Buffer::new(leaf.prim, &vec![0; leaf.rank]));
@@ -67,6 +73,9 @@ where
     }
 
     /// Copies the array to the host, as an [`Array`](crate::Array).
+    ///
+    /// # Errors
+    /// If the host has no room for it, or its device fails.
     pub fn download(&self) -> Result<<Arr<Row> as Output>::Host, Error> {
         let mut results = Results::default();
         let columns: Vec<_> = match &self.columns {

@@ -28,6 +28,9 @@ use super::{Error, ErrorKind, Target, thresholds};
 /// assert_eq!(square.call(&[ir::Value::Scalar(7.into())])?, [ir::Value::Scalar(49.into())]);
 /// # Ok::<(), kenaz::Error>(())
 /// ```
+///
+/// # Errors
+/// If the program does not verify or is past the source stage, and as [`compile_for`](crate::compile_for).
 pub fn compile_program(target: &Target, program: Program) -> Result<CompiledProgram, Error> {
     CompiledProgram::new(target, program, Implementations::default())
 }
@@ -159,6 +162,9 @@ impl CompiledProgram {
     }
 
     /// The same code, with other values for some of its [`sizes`](Self::sizes).
+    ///
+    /// # Errors
+    /// If the program has no size of some name, or a value is out of range.
     pub fn with_sizes(&self, changes: &[(&str, i64)]) -> Result<Self, Error> {
         let engine = match &*self.engine {
             Engine::Interpreter { program, sizes, source } => {
@@ -257,6 +263,9 @@ impl CompiledProgram {
     }
 
     /// Runs the program, with one value for each parameter.
+    ///
+    /// # Errors
+    /// If the values do not fit the parameters, the program or its device fails, or the call is cancelled.
     pub fn call(&self, args: &[Value]) -> Result<Vec<Value>, Error> {
         LAST_CALL_MEMORY.set(None);
         if let Engine::Interpreter { program, .. } = &*self.engine {

@@ -91,8 +91,9 @@ impl Target {
     /// The machine's best GPU, or the one that `KENAZ_GPU` names. Every such target shares one device,
     /// until that is lost.
     ///
-    /// It is an error if there is none, if its driver would give wrong results, or if kenaz was built
-    /// without its feature `gpu`.
+    /// # Errors
+    /// If there is none, if its driver would give wrong results, or if kenaz was built without its feature
+    /// `gpu`.
     pub fn gpu() -> Result<Self, Error> {
         cfg_select! {
             feature = "gpu" => { super::with_wgpu::default_gpu() }
@@ -146,6 +147,10 @@ impl Target {
 
     /// The target that `KENAZ_TARGET` names, by default the CPU, with the tuning in the file that
     /// `KENAZ_TUNING` names, if it is set.
+    ///
+    /// # Errors
+    /// If the variable names no target, if it names a [GPU](Self::gpu) and there is none, or if the tuning
+    /// cannot be read.
     pub fn from_env() -> Result<Self, Error> {
         let tuning = variable("KENAZ_TUNING").map(Tuning::load).transpose()?;
         Ok(Self { tuning, ..Self::named_by_env()? })
@@ -281,6 +286,9 @@ impl Target {
     }
 
     /// The settings, with the environment's and the machine's filled in.
+    ///
+    /// # Errors
+    /// If a `KENAZ_` variable has a bad value.
     pub fn config(&self) -> Result<Config, Error> {
         // A variant for `call_in_place` is compiled later, perhaps in another working directory.
         let anchored = |path: PathBuf| path::absolute(&path).unwrap_or(path);

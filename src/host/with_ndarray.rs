@@ -145,6 +145,9 @@ where
     }
 
     /// The array as `ndarray`'s mutable view.
+    ///
+    /// # Panics
+    /// If the array is empty, and `ndarray` cannot describe its huge extents.
     pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, Dim<[usize; RANK]>> {
         ArrayViewMut::from_shape(dimension(self.shape()), self).expect(HUGE_AND_EMPTY)
     }
@@ -155,6 +158,9 @@ where
     Rank<RANK>: Dimension,
 {
     /// The array as `ndarray`'s view.
+    ///
+    /// # Panics
+    /// If the array is empty, and `ndarray` cannot describe its huge extents.
     pub fn view(&self) -> ArrayView<'_, T, Dim<[usize; RANK]>> {
         ArrayView::from_shape(dimension(self.shape()), self).expect(HUGE_AND_EMPTY)
     }

@@ -28,6 +28,9 @@ fn open(options: &GpuOptions) -> Result<SharedDevice, DeviceError> {
 
 impl Target {
     /// A GPU that is opened with these options, and that only clones of this target share.
+    ///
+    /// # Errors
+    /// If no adapter fits the options, or its driver would give wrong results.
     pub fn gpu_with(options: &GpuOptions) -> Result<Self, Error> {
         Ok(Self::on(open(options)?))
     }
@@ -36,6 +39,9 @@ impl Target {
     ///
     /// kenaz leaves the device's callbacks alone. Each target that this gives is a device of its own
     /// to a [`DeviceArray`], so make one and clone it.
+    ///
+    /// # Errors
+    /// If its driver fails or would give wrong results.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self, Error> {
         Ok(Self::on(GpuDevice::from_wgpu(device, queue).map_err(DeviceError::from)?.into()))
     }
@@ -55,6 +61,9 @@ impl<A> DeviceArray<A> {
     /// row-major order without gaps, a `bool` as a byte that is 0 or 1, and has the usages `STORAGE`,
     /// `COPY_SRC` and `COPY_DST`. Calls see whatever was submitted to the queue before them. As a
     /// destination the array keeps its buffers and its shape.
+    ///
+    /// # Errors
+    /// If the target is no GPU, or the buffers are too few, too small or lack a usage.
     pub fn from_wgpu<const RANK: usize>(
         target: &Target,
         buffers: impl IntoIterator<Item = wgpu::Buffer>,

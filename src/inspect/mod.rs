@@ -43,6 +43,9 @@ use crate::{Error, ErrorKind, Target, Trace};
 /// assert!(dot.html().starts_with("<!doctype html>"));
 /// # Ok::<(), kenaz::Error>(())
 /// ```
+///
+/// # Errors
+/// If `f` misuses a handle or passes a limit, a setting is bad, or the GPU lacks what the program needs.
 #[track_caller]
 pub fn inspect<S>(target: &Target, f: impl Trace<S>) -> Result<Inspection, Error> {
     let (source, foreign) = f.trace()?;
@@ -50,6 +53,9 @@ pub fn inspect<S>(target: &Target, f: impl Trace<S>) -> Result<Inspection, Error
 }
 
 /// Like [`inspect`], for a source-stage program of the IR.
+///
+/// # Errors
+/// If the program does not verify or is past the source stage, and as [`inspect`].
 pub fn inspect_program(target: &Target, program: Program) -> Result<Inspection, Error> {
     Subject::new(target, program, Implementations::default())?.inspect(0)
 }

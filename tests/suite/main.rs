@@ -1,5 +1,6 @@
 //! The tests of the public interface, in one binary so that they link once.
 
+mod api;
 mod checks;
 mod examples;
 mod fusion;

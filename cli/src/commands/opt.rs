@@ -59,7 +59,7 @@ impl Opt {
             }
             program = pass.run(program, &options);
         }
-        let style = PrintOptions { spans: self.spans, ..PrintOptions::default() };
+        let style = PrintOptions::default().with_spans(self.spans);
         output::save(&[(&self.output, print(&program, &style).as_bytes())])
     }
 }

@@ -30,11 +30,17 @@ use crate::{CpuTarget, Isa};
 const LONG_FUNCTION: usize = 64;
 
 /// The C source of a vectorised program.
+///
+/// # Panics
+/// If the program is not vectorised ImpCode for the CPU.
 pub fn emit_c(program: &Program, target: &CpuTarget) -> String {
     list_c(program, target).into()
 }
 
 /// What [`emit_c`] gives, with the source position of each line.
+///
+/// # Panics
+/// As [`emit_c`] does.
 pub fn list_c(program: &Program, target: &CpuTarget) -> Listing {
     let mut unit = Unit::new(target.isa, program.functions.iter().map(|function| function.name));
     for (position, array) in program.constants.iter().enumerate() {

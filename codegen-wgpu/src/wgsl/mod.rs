@@ -22,6 +22,7 @@ mod narrow;
 mod plan;
 mod points_to;
 mod print;
+#[doc(hidden)]
 pub mod probe;
 mod repr;
 mod shader;

@@ -124,6 +124,9 @@ impl Shader {
     ///
     /// # Errors
     /// If the launch exceeds a limit of the device.
+    ///
+    /// # Panics
+    /// If the arguments are not those that the kernel uses.
     pub fn plan<B>(
         &self,
         launch: &Launch<'_, B>,

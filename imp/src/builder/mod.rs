@@ -120,6 +120,9 @@ impl<'a> Builder<'a> {
     }
 
     /// An operation on scalars. It folds constants, and the identities of index arithmetic.
+    ///
+    /// # Panics
+    /// If the operation does not take these types.
     pub fn op(&self, op: ScalarOp, operands: &[Expr<'a>]) -> Expr<'a> {
         let prims: Vec<_> = operands.iter().map(|operand| operand.ty().prim()).collect();
         let prim = op.result(&prims).unwrap_or_else(|| panic!("`{}` does not take {prims:?}", op.name()));
@@ -177,11 +180,17 @@ impl<'a> Builder<'a> {
     }
 
     /// Appends a statement.
+    ///
+    /// # Panics
+    /// If no block is open.
     pub fn emit(&self, instr: Instr<'a>) {
         self.open.borrow_mut().last_mut().expect("a block is open").push(Stmt { instr, span: self.span() });
     }
 
     /// Appends the statements of a finished block.
+    ///
+    /// # Panics
+    /// If no block is open.
     pub fn splice(&self, block: Block<'a>) {
         self.open.borrow_mut().last_mut().expect("a block is open").extend(block);
     }
@@ -231,6 +240,9 @@ impl<'a> Builder<'a> {
     }
 
     /// Changes a variable.
+    ///
+    /// # Panics
+    /// If the value has another type, or no block is open.
     pub fn assign(&self, var: Var, value: impl Into<Expr<'a>>) {
         let value = value.into();
         assert_eq!(var.ty, value.ty(), "an assignment keeps the variable's type");

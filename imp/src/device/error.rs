@@ -9,6 +9,7 @@ pub type ForeignError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An error of loading or running, on a device whose own errors are `E`.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error<E> {
     /// The program failed, as it would on any target, or the device's memory is exhausted.
     #[error(transparent)]

@@ -56,6 +56,9 @@ struct Effects {
 
 impl<K, B: Clone> Loaded<K, B> {
     /// Compiles the kernels and uploads the constants. `overrides` gives values to named sizes.
+    ///
+    /// # Errors
+    /// If the program does not verify, a named size is unknown or out of range, or the device fails.
     pub fn new<D: Device<Kernel = K, Buffer = B>>(
         owned: &OwnedProgram,
         device: &mut D,
@@ -77,6 +80,9 @@ impl<K, B: Clone> Loaded<K, B> {
     }
 
     /// The same kernels and constants, with other values for some named sizes.
+    ///
+    /// # Errors
+    /// If the program has no size of some name, or a value is out of range.
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let (program, kernels) = (self.program.clone(), Arc::clone(&self.kernels));
         Ok(Self { program, kernels, constants: self.constants.clone(), sizes: self.sizes.with(changes)? })
@@ -96,6 +102,9 @@ impl<K, B: Clone> Loaded<K, B> {
     ///
     /// The arguments stay the caller's, although the buffer of one that the program was compiled
     /// to consume may come back in a result. Every other block is freed, also when the call fails.
+    ///
+    /// # Errors
+    /// If the arguments do not fit, the program or the device fails, or the call is cancelled.
     pub fn run<D: Device<Kernel = K, Buffer = B>>(
         &self,
         device: &mut D,
@@ -107,6 +116,9 @@ impl<K, B: Clone> Loaded<K, B> {
     }
 
     /// Like [`run`](Self::run), with arguments and results in the host's memory.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
     pub fn run_values<D: Device<Kernel = K, Buffer = B>>(
         &self,
         device: &mut D,

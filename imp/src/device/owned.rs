@@ -35,6 +35,9 @@ impl OwnedProgram {
     }
 
     /// Like [`new`](Self::new), where building may fail.
+    ///
+    /// # Errors
+    /// That of the building.
     pub fn try_new<E>(build: impl for<'a> FnOnce(&'a Bump) -> Result<Program<'a>, E>) -> Result<Self, E> {
         let mut verdict = Ok(());
         let cell = InArena::try_new(MutBorrow::new(Bump::new()), |owner| {
@@ -52,6 +55,9 @@ impl OwnedProgram {
     }
 
     /// What the verifier said.
+    ///
+    /// # Errors
+    /// The first rule that the program breaks.
     pub fn verdict(&self) -> Result<(), VerifyError> {
         self.verdict.clone()
     }

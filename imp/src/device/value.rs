@@ -23,6 +23,9 @@ pub enum DeviceValue<B> {
 
 impl<B> DeviceValue<B> {
     /// Queues a copy of a value to a device.
+    ///
+    /// # Errors
+    /// If the device has no room for it, or fails.
     pub fn upload<D: Device<Buffer = B>>(device: &mut D, value: &Value) -> Result<Self, Error<D::Error>> {
         Ok(match value {
             Value::Scalar(scalar) => Self::Scalar(*scalar),
@@ -35,6 +38,9 @@ impl<B> DeviceValue<B> {
     }
 
     /// Copies the value from its device, on which no call is in progress.
+    ///
+    /// # Errors
+    /// If the device fails.
     pub fn download<D: Device<Buffer = B>>(&self, device: &mut D) -> Result<Value, Error<D::Error>> {
         match self {
             Self::Scalar(scalar) => Ok(Value::Scalar(*scalar)),

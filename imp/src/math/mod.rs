@@ -43,6 +43,9 @@ pub struct Features {
 }
 
 /// Emits a function of `f32` or `f64` operands, and gives its value.
+///
+/// # Panics
+/// If the function takes another number of operands.
 pub fn call<'a>(b: &Builder<'a>, features: Features, function: MathFn, operands: &[Expr<'a>]) -> Expr<'a> {
     assert_eq!(operands.len(), function.arity(), "`{}` has all of its operands", function.name());
     let cx = Context::new(b, features, operands[0].ty().prim());

@@ -65,6 +65,9 @@ pub struct VerifyError {
 }
 
 /// Finds the first rule that a program breaks.
+///
+/// # Errors
+/// That rule, if there is one.
 pub fn verify(program: &Program, machine: Machine) -> Result<(), VerifyError> {
     let mut verifier = Verifier {
         program,

@@ -51,6 +51,9 @@ impl Builder {
     }
 
     /// The program of all functions defined.
+    ///
+    /// # Panics
+    /// If a body is still open.
     pub fn finish(self, stage: Stage) -> Program {
         assert!(self.open.is_empty(), "every body that was entered is exited");
         Program { stage, vars: self.vars, functions: self.functions }
@@ -62,6 +65,9 @@ impl Builder {
     }
 
     /// Closes the innermost open body.
+    ///
+    /// # Panics
+    /// If no body is open.
     pub fn exit(&mut self, results: Vec<Atom>) -> Body {
         Body { results, ..self.open.pop().expect("a body is open") }
     }
@@ -125,6 +131,9 @@ impl Builder {
     }
 
     /// Appends an operation that has one result.
+    ///
+    /// # Panics
+    /// If the operation has another number of results.
     pub fn value(&mut self, op: Op) -> VarId {
         let [result] = self.push(op)[..] else { panic!("the operation has one result") };
         result

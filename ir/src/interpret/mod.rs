@@ -13,16 +13,24 @@ mod last_uses;
 mod machine;
 mod slices;
 
+use std::fmt;
+
 use crate::{Allowance, Failure, Span, Value, Verified, stack};
 
 use machine::Machine;
 
 /// Runs the entry point of a program.
+///
+/// # Errors
+/// If the arguments do not fit its parameters, or the program fails.
 pub fn run(program: Verified, args: &[Value]) -> Result<Vec<Value>, Error> {
     run_with(program, args, Options::default())
 }
 
 /// [`run`], with options.
+///
+/// # Errors
+/// As [`run`], and if the run is cancelled or passes a limit of the options.
 pub fn run_with(program: Verified, args: &[Value], options: Options) -> Result<Vec<Value>, Error> {
     check_arguments(program, args).map_err(Error::Arguments)?;
     let args = args.iter().map(Into::into).collect();
@@ -44,6 +52,13 @@ pub struct Options<'a> {
     pub steps: Option<u64>,
     /// What cancels the run, and the memory that it may hold.
     pub allowance: Allowance,
+}
+
+impl fmt::Debug for Options<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { steps, allowance, .. } = self;
+        f.debug_struct("Options").field("steps", steps).field("allowance", allowance).finish_non_exhaustive()
+    }
 }
 
 /// Why a run gave no results.

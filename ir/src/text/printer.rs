@@ -14,11 +14,26 @@ use crate::{
 
 /// How [`print()`] lays a program out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PrintOptions {
     /// The longest line, where indentation and the longest word leave a choice.
     pub width: usize,
     /// Whether each statement shows its source position.
     pub spans: bool,
+}
+
+impl PrintOptions {
+    /// The same, with another [`width`](field@Self::width).
+    #[must_use]
+    pub fn with_width(self, width: usize) -> Self {
+        Self { width, ..self }
+    }
+
+    /// The same, with or without [`spans`](field@Self::spans).
+    #[must_use]
+    pub fn with_spans(self, spans: bool) -> Self {
+        Self { spans, ..self }
+    }
 }
 
 impl Default for PrintOptions {

@@ -71,6 +71,9 @@ impl Deref for Verified<'_> {
 
 impl Program {
     /// Checks the [rules](Rule) of the program's stage, and reports the first that is broken.
+    ///
+    /// # Errors
+    /// That rule, with the position of the statement that breaks it.
     pub fn verify(&self) -> Result<Verified<'_>, VerifyError> {
         self.verify_with(None)
     }

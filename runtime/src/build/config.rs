@@ -80,6 +80,9 @@ impl Config {
     pub const MAX_THREADS: usize = 1024;
 
     /// The path of the C compiler that would run.
+    ///
+    /// # Errors
+    /// If there is none.
     pub fn find_compiler(&self) -> Result<PathBuf, BuildError> {
         Ok(Compiler::find(self)?.path)
     }

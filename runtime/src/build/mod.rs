@@ -22,7 +22,7 @@ pub(crate) use self::library::Library;
 use crate::BuildError;
 
 /// Where native code came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Origin {
     /// The cache held it.

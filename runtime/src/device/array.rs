@@ -23,6 +23,9 @@ pub struct Resident {
 
 impl Resident {
     /// A copy of an array.
+    ///
+    /// # Errors
+    /// If the device has no room for it, or fails.
     pub fn upload(device: &SharedDevice, view: &View) -> Result<Self, DeviceError> {
         with_driver!(device, |driver| {
             let buffer = upload(driver, view)?;
@@ -32,11 +35,17 @@ impl Resident {
     }
 
     /// A copy in the host's memory.
+    ///
+    /// # Errors
+    /// If the host has no room for it, or the device fails.
     pub fn download(&self) -> Result<Buffer, DeviceError> {
         with_driver!(self.device, |driver| download(driver, self.buffer(), self.prim, &self.shape))
     }
 
     /// The array at the start of an application's buffer, which is not copied.
+    ///
+    /// # Errors
+    /// If the device is no GPU, or the buffer is too small or lacks a usage.
     #[cfg(feature = "gpu")]
     pub fn from_wgpu(
         device: &SharedDevice,

@@ -62,6 +62,7 @@ impl DeviceError {
             device::Error::Undefined { detail, span } => {
                 panic!("{span}: the lowering made host code that {detail}")
             }
+            _ => unreachable!("the runtime knows each error of the release that it is pinned to"),
         }
     }
 }

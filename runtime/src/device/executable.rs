@@ -61,6 +61,9 @@ pub enum DeviceReturned {
 impl DeviceExecutable {
     /// Compiles a source-stage program. The options' `has_fma` and `implemented` are replaced by what
     /// the device and `foreign` say. The simulator runs every foreign function's fallback.
+    ///
+    /// # Errors
+    /// If the program is past the source stage or needs what the device lacks, or if the device fails.
     pub fn compile(
         program: Verified,
         options: &Options,
@@ -96,6 +99,9 @@ impl DeviceExecutable {
     }
 
     /// The same kernels, with other values for some named sizes.
+    ///
+    /// # Errors
+    /// If the program has no size of some name, or a value is out of range.
     pub fn with_sizes(&self, changes: &[(impl AsRef<str>, i64)]) -> Result<Self, SizeError> {
         let changes: Vec<_> = changes.iter().map(|(name, value)| (name.as_ref(), *value)).collect();
         let (presence, code, fallbacks) = (self.presence.clone(), self.code.clone(), self.fallbacks.clone());
@@ -103,11 +109,17 @@ impl DeviceExecutable {
     }
 
     /// Runs the program, and waits for it to finish. Results that are not kept are downloaded.
+    ///
+    /// # Errors
+    /// If the arguments do not fit or lie on another device, or if the program or the device fails.
     pub fn call(&self, args: &[DeviceArg], kept: &[Keep]) -> Result<Vec<DeviceReturned>, DeviceError> {
         self.call_within(&Allowance::default(), args, kept)
     }
 
     /// A [`call`](Self::call) that can be cancelled, or has a memory budget.
+    ///
+    /// # Errors
+    /// As that does, and if the call is cancelled or passes its budget.
     pub fn call_within(
         &self,
         allowance: &Allowance,

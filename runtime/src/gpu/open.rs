@@ -28,6 +28,9 @@ impl GpuOptions {
 
 impl GpuDevice {
     /// Opens a device of its own.
+    ///
+    /// # Errors
+    /// If no adapter fits the options, or its driver fails or would give wrong results.
     pub fn open(options: &GpuOptions) -> Result<Self, GpuError> {
         let mut first_error = None;
         for adapter in best_adapters(options.adapter.as_deref())? {
@@ -41,6 +44,9 @@ impl GpuDevice {
 
     /// Works on an application's device, with the features and limits that it was made with. Those
     /// of [`wanted_features`](Self::wanted_features) are of use.
+    ///
+    /// # Errors
+    /// If its driver fails or would give wrong results.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self, GpuError> {
         if let Some(reason) = shortfall(&device) {
             return Err(GpuError::Unusable { adapter: describe(&device.adapter_info()), reason });

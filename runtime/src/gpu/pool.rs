@@ -83,6 +83,9 @@ impl Drop for Block {
 
 impl GpuDevice {
     /// Takes the start of an application's buffer for `count` elements, without a copy.
+    ///
+    /// # Errors
+    /// If the buffer is too small, or lacks a usage that kernels and copies need.
     pub fn adopt(&mut self, raw: wgpu::Buffer, prim: Prim, count: u64) -> Result<GpuBuffer, GpuError> {
         let bytes = count.saturating_mul(prim.bytes() as u64);
         if !raw.usage().contains(USAGE) {

@@ -101,7 +101,10 @@ impl<'a> View<'a> {
         unsafe { slice::from_raw_parts(self.bytes.as_ptr().cast(), self.bytes.len() / size_of::<T>()) }
     }
 
-    /// A copy as a value of the IR, unless memory is exhausted.
+    /// A copy as a value of the IR.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     ///
     /// # Panics
     /// If there is no dimension, or the elements do not fill the shape.
@@ -112,7 +115,10 @@ impl<'a> View<'a> {
         Ok(ArrayValue::from_bytes(self.prim, self.shape.to_vec(), bytes))
     }
 
-    /// A copy in a block of its own, unless memory is exhausted.
+    /// A copy in a block of its own.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     ///
     /// # Panics
     /// If the elements do not fill the shape.
@@ -171,7 +177,10 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// An array of valid but unspecified values, unless memory is exhausted.
+    /// An array of valid but unspecified values.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     pub fn new(prim: Prim, shape: &[usize]) -> Result<Self, Failure> {
         // Any bytes are a number, but only 0 and 1 are a `bool`.
         let allocate = if prim == Prim::Bool { Block::zeroed } else { Block::new };
@@ -180,7 +189,10 @@ impl Buffer {
         Ok(Self { prim, shape: shape.into(), bytes, block })
     }
 
-    /// A copy of a value of the IR, unless memory is exhausted.
+    /// A copy of a value of the IR.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     pub fn from_value(value: &ArrayValue) -> Result<Self, Failure> {
         let mut buffer = Self::from_valid_bytes(value.prim(), value.shape(), value.bytes())?;
         buffer.block.used_once();

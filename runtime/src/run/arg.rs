@@ -35,7 +35,10 @@ pub enum Returned {
 }
 
 impl Returned {
-    /// A copy as a value of the IR, unless memory is exhausted.
+    /// A copy as a value of the IR.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     ///
     /// # Panics
     /// If the result was placed.
@@ -49,7 +52,10 @@ impl Returned {
 }
 
 impl Arg<'_> {
-    /// A copy of a value of the IR, unless memory is exhausted.
+    /// A copy of a value of the IR.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     pub fn from_value(value: &Value) -> Result<Self, Failure> {
         Ok(match value {
             Value::Scalar(scalar) => Self::Scalar(*scalar),
@@ -66,7 +72,10 @@ impl Arg<'_> {
         }
     }
 
-    /// A copy as a value of the IR, unless memory is exhausted.
+    /// A copy as a value of the IR.
+    ///
+    /// # Errors
+    /// If memory is exhausted.
     ///
     /// # Panics
     /// If an array has no dimension, or its elements do not fill its shape.

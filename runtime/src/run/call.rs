@@ -21,6 +21,9 @@ impl Executable {
     /// `places` is empty or has one entry for each result. A small call takes no shared lock, and
     /// makes no heap allocation once the pool is warm. Any number of threads may call at once.
     ///
+    /// # Errors
+    /// If the arguments or the places do not fit, or the program fails.
+    ///
     /// # Panics
     /// With the payload of a foreign function that panicked. The executable stays usable.
     pub fn call(
@@ -34,6 +37,9 @@ impl Executable {
 
     /// A [`call`](Self::call) that can be cancelled, or has a memory budget. Unless the code
     /// [polls](kenaz_codegen_cpu::CpuTarget::polls), it stops only between the chunks of a kernel.
+    ///
+    /// # Errors
+    /// As that does, and if the call is cancelled or passes its budget.
     ///
     /// # Panics
     /// As that does.
@@ -96,6 +102,9 @@ impl Executable {
     }
 
     /// Runs the program on copies of values of the IR.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call) does.
     ///
     /// # Panics
     /// As [`call`](Self::call) does.

@@ -35,6 +35,9 @@ struct ProgramId {
 
 impl Tuning {
     /// Reads a file that [`save`](Self::save) or `kenaz tune` wrote.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or holds no tuning.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = fs::read_to_string(path).map_err(|error| format!("cannot be read: {error}"));
@@ -43,6 +46,9 @@ impl Tuning {
     }
 
     /// Writes a file, whole or not at all.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let written = kenaz_runtime::PendingFile::create(path).and_then(|mut file| {
@@ -102,7 +108,10 @@ impl CompiledProgram {
         Tuning { program: ProgramId::of(self.source()), device: self.device_name(), sizes, file: None }
     }
 
-    /// The same code with the sizes of a tuning, unless that is for another program or device.
+    /// The same code with the sizes of a tuning.
+    ///
+    /// # Errors
+    /// If the tuning is for another program or device.
     pub fn with_tuning(&self, tuning: &Tuning) -> Result<Self, Error> {
         let refuse = |why| refusal(tuning.file.as_deref(), format!("{why}; tune the program again"));
         let (program, device) = (ProgramId::of(self.source()), self.device_name());

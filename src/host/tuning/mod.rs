@@ -76,7 +76,8 @@ impl<'p> Tuner<'p> {
     /// has a value for each parameter, and counts as much as any other, however long it takes. Its
     /// results at the defaults are those that every other setting must give.
     ///
-    /// It is an error if there is no sample, or if the program fails on one.
+    /// # Errors
+    /// If there is no sample, or if the program fails on one.
     pub fn tune(self, program: &CompiledProgram, samples: &[Vec<Value>]) -> Result<Tuned, Error> {
         if samples.is_empty() {
             return Err(Error::new(ErrorKind::Mismatch, "tuning needs at least one sample of the arguments"));

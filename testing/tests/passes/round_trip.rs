@@ -27,7 +27,7 @@ proptest! {
     fn parsing_undoes_printing(seed: u64) {
         for program in stages(Case::generate(seed, 8).program) {
             for (width, spans) in [(0, true), (30, false), (100, true), (usize::MAX, false)] {
-                let options = PrintOptions { width, spans };
+                let options = PrintOptions::default().with_width(width).with_spans(spans);
                 let text = print(&program, &options);
                 let again = parse(&text).unwrap();
                 again.verify().unwrap();
@@ -41,7 +41,7 @@ proptest! {
 
     #[test]
     fn no_line_is_too_wide_if_it_could_break(seed: u64, width in 20..120_usize) {
-        let text = print(&Case::generate(seed, 8).program, &PrintOptions { width, spans: false });
+        let text = print(&Case::generate(seed, 8).program, &PrintOptions::default().with_width(width));
         for line in text.lines().filter(|line| line.len() > width && !line.contains('"')) {
             // A binder with its `=`, and a depth, are single words to the printer.
             let word = line.trim().trim_end_matches(" =").replace(": ", "").replace("-> ", "").replace("depth ", "");
@@ -52,7 +52,7 @@ proptest! {
     #[test]
     fn damaged_text_is_refused_or_read_without_a_panic(seed: u64, edits in vec(any::<[Index; 3]>(), 25)) {
         for program in stages(Case::generate(seed, 3).program) {
-            let text = print(&program, &PrintOptions { width: 100, spans: seed.is_multiple_of(2) });
+            let text = print(&program, &PrintOptions::default().with_width(100).with_spans(seed.is_multiple_of(2)));
             for [place, other, kind] in &edits {
                 let mut pieces: Vec<_> = text.split_inclusive([' ', '(', '[', '"']).collect();
                 let (place, other) = (place.index(pieces.len()), other.index(pieces.len()));

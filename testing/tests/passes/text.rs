@@ -8,7 +8,7 @@ fn in_main(body: &str) -> String {
 }
 
 fn reread(program: &Program) -> Program {
-    let text = print(program, &PrintOptions { width: 60, spans: true });
+    let text = print(program, &PrintOptions::default().with_width(60).with_spans(true));
     parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
@@ -37,7 +37,7 @@ fn main(%0: [?%1]f32) {
   yield %7
 }
 ";
-    assert_eq!(print(&program, &PrintOptions { width: 44, spans: false }), expected);
+    assert_eq!(print(&program, &PrintOptions::default().with_width(44)), expected);
 }
 
 #[test]

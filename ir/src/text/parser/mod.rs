@@ -26,17 +26,26 @@ use crate::{
 
 /// Reads a program, which may yet fail to [verify](Program::verify). A statement with no written
 /// span gets its position in the text, in the file `<text>`.
+///
+/// # Errors
+/// At the first place where the text is malformed.
 pub fn parse(text: &str) -> Result<Program, ParseError> {
     parse_named("<text>", text)
 }
 
 /// [`parse`], with the name of the file that the text came from.
+///
+/// # Errors
+/// At the first place where the text is malformed.
 pub fn parse_named(file: &str, text: &str) -> Result<Program, ParseError> {
     Parser::new(file, text).program()
 }
 
 /// [`parse_named`] for a program that must also verify. A broken rule is an error at the statement
 /// in the text, whatever position that is given, and in the text's own names.
+///
+/// # Errors
+/// At the first place where the text is malformed or breaks a rule.
 pub fn parse_verified(file: &str, text: &str) -> Result<Program, ParseError> {
     let program = parse_named(file, text)?;
     if program.verify().is_ok() {
@@ -55,11 +64,17 @@ pub fn parse_verified(file: &str, text: &str) -> Result<Program, ParseError> {
 
 /// Reads a scalar, or an array such as `[[1, 2], [3, 4]]` or `empty[0][3]`. The sizes inside an
 /// empty list are 0.
+///
+/// # Errors
+/// If the text is malformed, or is a value of another type.
 pub fn parse_value(text: &str, prim: Prim, rank: usize) -> Result<Value, ParseError> {
     parse_values(text, &[(prim, rank)]).map(|mut values| values.remove(0))
 }
 
 /// Reads values with commas between them, one for each scalar type and rank.
+///
+/// # Errors
+/// If the text is malformed, or has other values than those types ask for.
 pub fn parse_values(text: &str, types: &[(Prim, usize)]) -> Result<Vec<Value>, ParseError> {
     let mut tokens = Tokens::new(text);
     let mut values = Vec::new();
