@@ -78,6 +78,14 @@ impl Unit {
             },
             _ => Native::Both(plain(name, args)),
         };
+        // Clang 22 has dropped some builtins for ones that suit any machine.
+        let or_generic = |name: &str, generic: &str, args: &str| {
+            format!(
+                "#if defined __clang__ && !__has_builtin(__builtin_ia32_{name}{float}{suffix})\n\
+                 return __builtin_elementwise_{generic}({args});\n#else\n{}\n#endif",
+                plain(name, args)
+            )
+        };
         // 8 suppresses the inexact exception.
         let round = |mode: u8| match bits {
             512 => format!(
@@ -90,7 +98,8 @@ impl Unit {
             _ => plain(name, "a"),
         };
         Some(Native::Both(match operation {
-            Operation::Op(ScalarOp::Sqrt) => return Some(rounded("sqrt", "a")),
+            Operation::Op(ScalarOp::Sqrt) if bits == 512 => return Some(rounded("sqrt", "a")),
+            Operation::Op(ScalarOp::Sqrt) => or_generic("sqrt", "sqrt", "a"),
             Operation::Vector(VectorOp::Lesser) => return Some(rounded("min", "a, b")),
             Operation::Vector(VectorOp::Greater) => return Some(rounded("max", "a, b")),
             Operation::Op(ScalarOp::RoundEven) => round(0),
@@ -100,7 +109,7 @@ impl Unit {
             Operation::Op(ScalarOp::MulAdd) if bits == 512 => {
                 format!("return __builtin_ia32_vfmadd{float}512_mask(a, b, c, -1, {CURRENT_ROUNDING});")
             }
-            Operation::Op(ScalarOp::MulAdd) => plain("vfmadd", "a, b, c"),
+            Operation::Op(ScalarOp::MulAdd) => or_generic("vfmadd", "fma", "a, b, c"),
             Operation::Vector(VectorOp::RecipEstimate) => estimate("rcp"),
             Operation::Vector(VectorOp::RsqrtEstimate) => estimate("rsqrt"),
             _ => return None,
