@@ -14,6 +14,7 @@ use super::child::{finish, start};
 
 /// A target whose cache is yet to be made.
 struct Fresh {
+    #[cfg_attr(not(unix), expect(dead_code, reason = "it is only held"))]
     above: TempDir,
     cache: PathBuf,
     target: Target,
