@@ -54,7 +54,7 @@ fn arrays_inside_a_kernel_count() {
         let f = compile_for(&target.clone().memory_budget(20 * BUDGET), |lens: Arr1<i64>| {
             lens.map(|len| for_loop(2, iota(len), |_, xs| xs.scan(0, |a, b| a + b)).at(2))
         })?;
-        let error = assert_over_budget(f.call(&[3, 1 << 28, 4]));
+        let error = assert_over_budget(f.call(&[1 << 28; 3]));
         assert_eq!(error.values()[..2], [(1i64 << 28).into(), (8u64 << 28).into()]);
         assert_eq!(f.call(&[3, 9, 4])?, [4; 3]);
         Ok(())

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
+use kenaz::imp::sim::Simulator;
 use kenaz::prelude::*;
 use kenaz::{CancelToken, Error, ErrorKind};
 
@@ -164,6 +165,18 @@ fn a_call_in_place_stops() {
         assert_eq!(state.len(), 2);
         Ok(())
     });
+}
+
+#[test]
+fn a_call_with_a_token_queues_few_kernels_ahead_of_a_device() -> Outcome {
+    let target = Target::sim_with(Simulator::new(0));
+    let f = compile_for(&target, |xs: Arr1<u32>, n: Val<i64>| for_loop(n, xs, |_, xs| xs.map(mix)))?;
+    let counters = |f: &Compiled<fn(Arr1<u32>, Val<i64>) -> Arr1<u32>>| {
+        f.call(&[1], 600).map(|_| target.take_counters().unwrap())
+    };
+    let (plain, paced) = (counters(&f)?, counters(&f.cancelled_by(&CancelToken::new()))?);
+    assert!(plain.launches >= 600 && plain.waits == 1 && paced.waits >= 8, "{plain:?} and {paced:?}");
+    Ok(())
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn under_a_cap_on_the_address_space_a_huge_array_is_an_error_and_the_next_call_w
             for n in [1_000_000_000_000, 1 << 28].into_iter().take(if may_flush(target) { 1 } else { 2 }) {
                 let start = Instant::now();
                 let errors = [f.call(n).unwrap_err(), f.call_into(n, &mut Vec::new()).unwrap_err()];
-                println!("{f:?} refused {n} elements twice in {:?}", start.elapsed());
+                println!("refused {n} elements twice in {:?}", start.elapsed());
                 for error in errors {
                     assert_eq!((error.fault(), error.values()), (Some(&Fault::OutOfMemory), &[n.into()][..]));
                     assert_eq!(error.location().map(|span| span.file), Some(file!()));
@@ -146,7 +146,7 @@ fn rounds_of_compile_call_and_drop_leave_the_process_level() {
         let rounds = env::var("KENAZ_TEST_ROUNDS").map_or(25, |count| count.parse().unwrap());
         on_each_backend(|target| {
             let round = |round: i32| -> Outcome {
-                // One program in 200 is new to the cache. On the other targets all are.
+                // The C compiler runs in one round of 200. The other targets have no cache.
                 let target = if round % 200 == 0 { target.clone().no_cache() } else { target.clone() };
                 let f =
                     compile_for(&target.threads(2), |n: Val<i64>, k: Val<i32>| replicate(n, k + round % 2))?;
@@ -160,10 +160,9 @@ fn rounds_of_compile_call_and_drop_leave_the_process_level() {
             (0..rounds).try_for_each(round)?;
             let after = usage();
             println!("{rounds} rounds took {before:?}\n  to {after:?}");
-            assert_eq!(
-                (after.code_bytes, after.files, after.threads),
-                (before.code_bytes, before.files, before.threads)
-            );
+            assert_eq!((after.files, after.threads), (before.files, before.threads));
+            // A driver may keep the code of the last kernels. A leak would be a page or more in each round.
+            assert!(after.code_bytes <= before.code_bytes + (64 << 10));
             assert!(
                 after.mappings <= before.mappings + 4
                     && after.resident_bytes <= before.resident_bytes + 4 * MIB
