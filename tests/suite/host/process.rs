@@ -32,6 +32,7 @@ fn alone(name: &str, setup: &str, test: impl FnOnce()) {
 
 #[derive(Clone, Copy, Debug)]
 struct Usage {
+    /// Without the pages of files, which the system takes back when it likes.
     resident_bytes: usize,
     mappings: usize,
     /// Of those that can be executed.
@@ -50,7 +51,7 @@ fn usage() -> Usage {
     let code = maps.lines().filter_map(|line| line.split_once(" r-x")?.0.split_once('-'));
     let address = |digits| usize::from_str_radix(digits, 16).unwrap();
     Usage {
-        resident_bytes: field("VmRSS:") << 10,
+        resident_bytes: field("RssAnon:") << 10,
         mappings: maps.lines().count(),
         code_bytes: code.map(|(start, end)| address(end) - address(start)).sum(),
         files: fs::read_dir("/proc/self/fd").unwrap().count(),
