@@ -28,7 +28,8 @@ struct Part {
 }
 
 impl Simplifier {
-    pub(super) fn branch(&mut self, test: Atom, yes: &Body, no: &Body) -> Vec<Atom> {
+    /// `typed` are the results of the branch that is being read, if there is one.
+    pub(super) fn branch(&mut self, test: Atom, yes: &Body, no: &Body, typed: &[VarId]) -> Vec<Atom> {
         if let Some(truth) = test.as_int() {
             return self.statements(if truth != 0 { yes } else { no });
         }
@@ -37,7 +38,9 @@ impl Simplifier {
                 this.facts.assume(test, truth);
                 this.statements(side)
             };
-            self.within(Scope::Branch, read).body
+            let mut side = self.within(Scope::Branch, read).body;
+            self.restore_shapes(&mut side, typed);
+            side
         });
         let mut stmts = yes.stmts.iter().chain(&no.stmts);
         if yes.stmts.len() + no.stmts.len() <= MAX_SPECULATED && stmts.all(|stmt| self.may_speculate(stmt)) {
@@ -53,6 +56,21 @@ impl Simplifier {
         let results = self.emit(Op::If { test, yes, no });
         let result = |(result, choices)| self.joined(test, result, choices, may_bypass);
         results.into_iter().zip(choices).map(result).collect()
+    }
+
+    /// A side that checks two sizes to be equal may come to use one for the other. That is not known after the
+    /// branch, whose result would then have a size of its own, and look irregular to a nest around it.
+    fn restore_shapes(&mut self, side: &mut Body, typed: &[VarId]) {
+        for (result, &old) in side.results.iter_mut().zip(typed) {
+            let shape: Option<Vec<_>> = self.given_shape(old).into_iter().collect();
+            if let (Some(array), Some(shape)) = (result.as_var(), shape)
+                && self.shape(array) != shape
+            {
+                let reshape = side.stmts.push_mut(self.builder.stmt(Op::Reshape { array, shape }));
+                self.introduce(reshape.results[0], self.depth() + 1);
+                *result = reshape.results[0].into();
+            }
+        }
     }
 
     fn may_speculate(&self, stmt: &Stmt) -> bool {

@@ -95,7 +95,11 @@ impl Simplifier {
     }
 
     fn hoist_check(&mut self, from: &Loop, Check { holds, fault, values }: &Check) -> bool {
-        let values = values.iter().map(|&value| self.outside(from, value)).collect();
+        // If it fails at all, it does so in the first iteration.
+        let indices = &from.params[..from.space.map_or(0, <[_]>::len)];
+        let at_first =
+            |value: Atom| indices.iter().any(|&index| value == index.into()).then_some(Atom::size(0));
+        let values = values.iter().map(|&value| self.outside(from, value).or(at_first(value))).collect();
         let (Some(space), Some(holds), Some(values)) = (from.space, self.outside(from, *holds), values)
         else {
             return false;
@@ -214,7 +218,7 @@ impl Simplifier {
             stmts,
             results: results.iter().map(|&result| result.into()).collect(),
         };
-        let values = self.branch(runs, &yes, &no);
+        let values = self.branch(runs, &yes, &no, &[]);
         self.bind_all(&results, &values);
     }
 }

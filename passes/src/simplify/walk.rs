@@ -147,7 +147,7 @@ impl Simplifier {
                 self.check(check, bounds);
             }
             op => {
-                let values = self.operation(op);
+                let values = self.operation(op, &stmt.results);
                 for (&result, value) in stmt.results.iter().zip(values) {
                     self.bind(result, value);
                     self.keep_given_sizes(result, value);
@@ -157,11 +157,11 @@ impl Simplifier {
         self.builder.span = outer_span;
     }
 
-    fn operation(&mut self, op: &Op) -> Vec<Atom> {
+    fn operation(&mut self, op: &Op, results: &[VarId]) -> Vec<Atom> {
         match op {
             Op::Index { array, indices } => vec![self.index(self.array(*array), self.atoms(indices))],
             Op::Reshape { array, shape } => vec![self.reshape(self.array(*array), self.atoms(shape)).into()],
-            Op::If { test, yes, no } => self.branch(self.atom(*test), yes, no),
+            Op::If { test, yes, no } => self.branch(self.atom(*test), yes, no, results),
             Op::For { count, init, step } => self.counted_loop(self.atom(*count), init, step),
             Op::While { init, test, step } => self.while_loop(init, test, step),
             Op::Map(map) => self.map(map),
@@ -302,7 +302,7 @@ impl Simplifier {
         }
     }
 
-    fn introduce(&mut self, var: VarId, depth: usize) {
+    pub(super) fn introduce(&mut self, var: VarId, depth: usize) {
         for axis in 0..self.builder.vars[var].rank() {
             let Atom::Var(size) = self.builder.vars[var].shape[axis] else { continue };
             if self.builder.vars.binder(size) == Some(var) {
