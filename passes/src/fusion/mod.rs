@@ -65,13 +65,14 @@ pub(crate) fn fuse(program: Program, options: &FusionOptions) -> Program {
 pub fn fuse_explained(program: Program, options: &FusionOptions) -> (Program, Vec<Decision>) {
     assert_eq!(program.stage, Stage::Checked, "fusion takes the checked stage");
     let random = options.seed.map(fastrand::Rng::with_seed);
-    let (callees, decisions, guards) = Default::default();
+    let (callees, decisions, guards, unclamped) = Default::default();
     let mut fusion = Fusion {
         options,
         random,
         callees,
         decisions,
         guards,
+        unclamped,
         path: vec![0],
         depth: 0,
         spare: MAX_STATEMENTS,
@@ -98,6 +99,8 @@ struct Fusion<'a> {
     decisions: Vec<Decision>,
     /// The tests so far that choose between two versions.
     guards: FxHashSet<Atom>,
+    /// For each size that distribution has raised to at least zero, the one that it started from.
+    unclamped: FxHashMap<Atom, Atom>,
     /// The number of the next nest, after those of the nests that it is a part of.
     path: Vec<usize>,
     /// At most how many bodies lie around the current one.

@@ -60,9 +60,13 @@ impl Fusion<'_> {
         } else {
             self.by_scenario(vars, nest, &candidates[..contenders])
         };
-        protect_distribution(nest, candidates, &mut arms);
+        protect_distribution(nest, candidates, &|size| self.unclamped(size), &mut arms);
         let numbers: Vec<_> = self.path.iter().map(usize::to_string).collect();
         Choice { name: format!("nest{}", numbers.join(".")), arms }
+    }
+
+    pub(super) fn unclamped(&self, size: Atom) -> Atom {
+        self.unclamped.get(&size).copied().unwrap_or(size)
     }
 
     fn by_scenario(&mut self, vars: &Vars, nest: &Nest, candidates: &[Candidate]) -> Vec<Arm> {
@@ -174,16 +178,23 @@ fn protect_tiles(candidates: &[Candidate], arms: &mut Vec<Arm>) {
     }
 }
 
-/// Adds the tests that keep a distributed version from failing where the nest would not.
-fn protect_distribution(nest: &Nest, candidates: &[Candidate], arms: &mut Vec<Arm>) {
+/// Adds the tests that keep a distributed version from failing where the nest would not. `original` gives one
+/// name to the sizes that are equal wherever the nest has a row.
+fn protect_distribution(
+    nest: &Nest,
+    candidates: &[Candidate],
+    original: &dyn Fn(Atom) -> Atom,
+    arms: &mut Vec<Arm>,
+) {
     let find = |version| candidates.iter().position(|candidate| candidate.version == version);
     let Some(flat) = find(Version::Flat) else { return };
     let needs = &candidates[flat].needs;
     let may_be_empty = nest.space.iter().any(|extent| extent.as_int().is_none_or(|extent| extent <= 0));
     let mut tests: Vec<_> = (needs.a_row && may_be_empty).then_some(Test::HasRow).into_iter().collect();
 
+    let originals = |shape: &[Atom]| shape.iter().map(|&size| original(size)).collect::<Vec<_>>();
     let is_small = |shape: &Vec<Atom>| {
-        nest.arrays.iter().any(|array| is_within(shape, array))
+        nest.arrays.iter().any(|array| is_within(&originals(shape), &originals(array)))
             || (shape.iter().all(|size| size.as_int().is_some())
                 && cost::as_size(cost::points(shape)) < cost::MEMORY_LIMIT)
     };

@@ -95,7 +95,7 @@ fn combined(builder: &mut Builder, op: ScalarOp, operands: Vec<Atom>) -> Atom {
 }
 
 /// Appends the statements of `body`, so that its results have `names`.
-fn append_as(builder: &mut Builder, Body { stmts, results, .. }: Body, names: &[VarId]) {
+pub(super) fn append_as(builder: &mut Builder, Body { stmts, results, .. }: Body, names: &[VarId]) {
     let mut unnamed: FxHashMap<_, _> =
         stmts.iter().flat_map(|stmt| &stmt.results).map(|&var| (var, None)).collect();
     let (mut renaming, mut aliases) = (Substitution::default(), Vec::new());

@@ -166,10 +166,14 @@ impl Lifter<'_, '_> {
         let space = levels.pick(&self.map.space);
         let mut arrays = Vec::new();
         for (&value, element) in values.iter().zip(elements) {
-            let existing = value.as_var().and_then(|var| self.existing(var, levels, check.is_some()));
-            let wanted = element.array(&space);
+            let source = value.as_var().map(|var| self.reshaped_from(var).unwrap_or(var));
+            let existing = source.and_then(|var| self.existing(var, levels, check.is_some()));
+            let (wanted, is_reshaped) = (element.array(&space), source != value.as_var());
             self.needs.a_row |= existing.is_some_and(|array| self.builder.vars[array] != wanted);
-            arrays.push(existing);
+            arrays.push(existing.map(|array| match is_reshaped {
+                true => self.builder.value(Op::Reshape { array, shape: wanted.shape }),
+                false => array,
+            }));
         }
         let missing: Vec<_> = (0..values.len()).filter(|&value| arrays[value].is_none()).collect();
         if !missing.is_empty() || (values.is_empty() && check.is_some()) {
@@ -188,6 +192,15 @@ impl Lifter<'_, '_> {
             }
         }
         arrays.into_iter().map(|array| array.expect("it is made if it is missing").into()).collect()
+    }
+
+    /// The array that `var` is a reshape of, if that is the same at every point and needs no check there.
+    /// The arrays of all points can then be reshaped as one.
+    fn reshaped_from(&self, var: VarId) -> Option<VarId> {
+        let position = self.split.definer(var)?;
+        let Op::Reshape { array, .. } = self.map.body.stmts[position].op else { return None };
+        (self.split.guards[position].is_none() && self.split.is_regular(&self.builder.vars, var))
+            .then_some(array)
     }
 
     fn existing(&self, var: VarId, levels: Levels, must_be_checked: bool) -> Option<VarId> {
@@ -274,7 +287,9 @@ impl Lifter<'_, '_> {
         for (&var, &array) in vars.iter().zip(arrays) {
             self.stored.insert(var, Stored { array, levels, is_checked });
             let inner = &self.builder.vars[var].shape;
-            if !self.map.body.results.contains(&var.into()) && inner.iter().all(is_outside) {
+            let mut results = self.map.body.results.iter().filter_map(|result| result.as_var());
+            let is_result = results.any(|result| result == var || self.reshaped_from(result) == Some(var));
+            if !is_result && inner.iter().all(is_outside) {
                 self.needs.temporaries.push([&levels.pick(&self.map.space)[..], inner].concat());
             }
         }
@@ -298,7 +313,9 @@ impl Lifter<'_, '_> {
             self.needs.a_row = true;
             size
         } else {
-            self.builder.scalar(ScalarOp::Max, [size, Atom::size(0)])
+            let clamped = self.builder.scalar(ScalarOp::Max, [size, Atom::size(0)]);
+            self.fusion.unclamped.insert(clamped, self.fusion.unclamped(size));
+            clamped
         }
     }
 }

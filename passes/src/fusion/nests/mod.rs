@@ -33,7 +33,8 @@ use std::mem;
 use kenaz_ir::invariance::{Rows, Tiling};
 use kenaz_ir::remark::{self, Remark};
 use kenaz_ir::{
-    Atom, Body, Builder, MAX_NESTING, Op, PerfectNest, Schedule, SegKind, SegOp, Stmt, Substitution, Vars,
+    Atom, Body, Builder, MAX_NESTING, Op, PerfectNest, Schedule, SegKind, SegOp, Stmt, Substitution, Type,
+    Vars,
 };
 
 pub(super) use self::folds::interchange_operators;
@@ -105,6 +106,9 @@ impl Fusion<'_> {
 
     /// Appends the versions of a kernel. Its results keep their names.
     fn kernel(&mut self, builder: &mut Builder, mut stmt: Stmt, origin: Origin) {
+        if origin == Origin::Step && self.only_passes_rows_on(builder, &stmt) {
+            return self.pass_rows_on(builder, stmt);
+        }
         let nest = Nest::of(&builder.vars, &stmt);
         if let Some(inner) = nest.irregular.filter(|_| !origin.is_fused()) {
             self.decisions.push(Decision {
@@ -156,6 +160,22 @@ impl Fusion<'_> {
             self.spare -= added;
         }
         is_affordable
+    }
+
+    /// Whether a map gives rows, and does no work that differs between them. One side of a branch is often so.
+    fn only_passes_rows_on(&self, builder: &Builder, stmt: &Stmt) -> bool {
+        let map = seg(stmt);
+        map.elements.iter().any(Type::is_array)
+            && Split::of(&builder.vars, &map.body, &self.callees, self.options).pieces.is_empty()
+    }
+
+    /// Appends such a map as the whole arrays that it picks from, so that no thread copies a row on its own.
+    fn pass_rows_on(&mut self, builder: &mut Builder, mut stmt: Stmt) {
+        let Op::Seg(map) = &mut stmt.op else { panic!("a kernel is a segmented operation") };
+        self.fuse_level(builder, &mut map.body, Place::Host);
+        let split = Split::of(&builder.vars, &map.body, &self.callees, self.options);
+        let body = builder.body(|builder| lift::lift(self, builder, map, &split, stmt.span).0);
+        guard::append_as(builder, body, &stmt.results);
     }
 
     /// Builds each version that the e-graph offers and that turns out to be legal. There is at least one.

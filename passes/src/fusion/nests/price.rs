@@ -88,7 +88,15 @@ impl Pricer<'_> {
 }
 
 fn runs_in_lockstep(vars: &Vars, body: &Body) -> bool {
+    let mut inner = FxHashSet::default();
+    body.for_each_binder(vars, &mut |var| _ = inner.insert(Atom::from(var)));
+    let gives_arrays = |body: &Body| body.results.iter().any(|&result| !vars.shape(result).is_empty());
     let mut is_special = |op: &Op| match op {
+        // Lanes share the blocks of their arrays, so they must be certain to take the same course.
+        Op::If { test: control, yes: body, .. } | Op::For { count: control, step: body, .. } => {
+            inner.contains(control) && gives_arrays(body)
+        }
+        Op::While { step, .. } => gives_arrays(step),
         Op::Seg(seg) => !super::shape::is_distributable(seg),
         Op::Call { .. } | Op::Print { .. } => true,
         _ => false,
