@@ -3,6 +3,7 @@
 mod api;
 mod checks;
 mod examples;
+mod factors;
 mod fusion;
 mod gpu;
 mod host;

@@ -3,6 +3,7 @@
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_imp::{Expr, Instr, Query, StoreHint};
 
+use super::factor::Factors;
 use super::nest::{Nest, Range, operands};
 use super::plan::{self, Lanes};
 use super::sweep::LINE_BYTES;
@@ -30,7 +31,12 @@ impl<'a> Nest<'_, 'a, '_> {
         operands(&outputs)
     }
 
+    /// Does the share of the map that a range of its flat positions stands for.
     pub(super) fn map_range(&self, outputs: &[Array<'a>], range: Range<'a>, streaming: Expr<'a>) {
+        if let Some(factors) = self.lanes.and_then(|lanes| Factors::of(&self.cx.program.vars, self.op, lanes))
+        {
+            return self.factored(&factors, outputs, range, streaming);
+        }
         self.short_rows_or(outputs, range, || self.sweep_block(&[], range, outputs, streaming, &|_| ()));
     }
 

@@ -13,6 +13,7 @@
 mod bins;
 mod border;
 mod columns;
+mod factor;
 mod fetch;
 mod filter;
 mod flat;

@@ -154,11 +154,26 @@ fn count_reads(vars: &Vars, scope: &Body, body: &Body, indices: [VarId; 2]) -> R
     let mut reads = Reads::default();
     let [by_row, by_column] = indices.map(|index| scope.dependents(vars, &[index]));
     let within = |set: &FxHashSet<VarId>, atom: &Atom| atom.as_var().is_some_and(|var| set.contains(&var));
+    // A read through a reshape has one index, in which the column may still be what strides.
+    let mut strided = FxHashSet::default();
     for stmt in &body.stmts {
+        let strides = match &stmt.op {
+            Op::Scalar(ScalarOp::Mul, factors) => {
+                factors.iter().any(|factor| within(&by_column, factor))
+                    && factors.iter().all(|factor| factor.as_var().is_some() && !within(&by_row, factor))
+            }
+            Op::Scalar(ScalarOp::Add | ScalarOp::Sub, terms) => {
+                terms.iter().any(|term| within(&strided, term))
+            }
+            _ => false,
+        };
+        strided.extend(stmt.results.iter().filter(|_| strides));
         let Op::Index { array, indices } = &stmt.op else { continue };
         let (last, outer) = indices.split_last().expect("a read has an index");
         if vars[stmt.results[0]].is_array() {
             continue;
+        } else if within(&strided, last) && within(&by_row, last) {
+            reads.across += 1;
         } else if within(&by_column, last) {
             reads.along += 1;
         } else if within(&by_row, last)

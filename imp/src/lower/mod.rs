@@ -8,6 +8,7 @@ mod offsets;
 mod operand;
 mod overwritten;
 mod remarks;
+mod reshapes;
 mod segmented;
 mod stencil;
 mod storage;
@@ -23,6 +24,7 @@ use rustc_hash::FxHashMap;
 use self::destination::Destination;
 pub use self::fold::Accumulator;
 pub use self::operand::{Array, Operand, Ring};
+use self::reshapes::FinalShapes;
 pub use self::segmented::{Range, Segmented, lent, operands, scalars};
 use self::stencil::Assumption;
 use self::storage::LoopSpares;
@@ -86,6 +88,7 @@ fn lower_functions<'a>(arena: &'a Bump, program: Verified, backend: &dyn Backend
         values: RefCell::new(vec![None; program.vars.len()]),
         destinations: RefCell::default(),
         loops: RefCell::default(),
+        final_shapes: FinalShapes::of(&program),
         guards: remarks::Guards::of(&program),
         assumptions: RefCell::default(),
     };
@@ -124,6 +127,7 @@ pub struct Lowering<'a, 'p> {
     values: RefCell<Vec<Option<Operand<'a>>>>,
     destinations: RefCell<FxHashMap<VarId, Destination<'a>>>,
     loops: RefCell<Vec<LoopSpares<'a>>>,
+    final_shapes: FinalShapes<'p>,
     guards: remarks::Guards,
     assumptions: RefCell<FxHashMap<VarId, Assumption>>,
 }

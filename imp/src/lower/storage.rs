@@ -32,6 +32,8 @@ struct Spare<'a> {
     full: bool,
     /// The same for the start of an iteration, and so for its end.
     starts_full: bool,
+    /// The number of variables when the plan last used it.
+    used_at: u32,
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -110,7 +112,7 @@ impl<'a> Lowering<'a, '_> {
                 let in_place = Array { tenure: WRITABLE, ..row.reshaped(b, shape) };
                 self.unless(fits, in_place, || self.allocate(prim, shape))
             }
-            _ => self.allocate(prim, shape),
+            _ => self.allocate_ahead_of_reshape(result, shape).unwrap_or_else(|| self.allocate(prim, shape)),
         }
     }
 
@@ -181,25 +183,31 @@ impl<'a> Lowering<'a, '_> {
         Array { memory: b.name(memory.into()), tenure: b.bind(tenure), ..usual }
     }
 
-    /// The spare to take a block from, or to put one in, if an enclosing loop can keep this shape.
-    fn spare(&self, prim: Prim, shape: &[Expr<'a>], taking: bool) -> Option<Var> {
-        if !self.backend.keeps_spare(shape) {
-            return None;
-        }
-        let mut loops = self.loops.borrow_mut();
+    /// The outermost of the open loops that can keep blocks of this shape.
+    pub(super) fn keeper_of(&self, shape: &[Expr<'a>]) -> Option<usize> {
         let mut newest = None;
         shape.iter().for_each(|extent| extent.for_each_var(&mut |var| newest = newest.max(Some(var.id))));
-        let spares = &mut loops.iter_mut().find(|open| newest < Some(open.first_inner_id))?.spares;
+        let keeper = self.loops.borrow().iter().position(|open| newest < Some(open.first_inner_id));
+        keeper.filter(|_| self.backend.keeps_spare(shape))
+    }
+
+    /// The spare to take a block from, or to put one in, if an enclosing loop can keep this shape.
+    fn spare(&self, prim: Prim, shape: &[Expr<'a>], taking: bool) -> Option<Var> {
+        let keeper = self.keeper_of(shape)?;
+        let mut loops = self.loops.borrow_mut();
+        let innermost = loops.last().expect("the keeper is open").first_inner_id;
+        let (spares, used_at) = (&mut loops[keeper].spares, self.b.var_count());
         let ty = Type::Memory(prim);
-        // Preferring a spare that this returns to its starting state lets the plan repeat.
+        // Preferring a spare that this returns to its starting state lets the plan repeat. That matters most for
+        // the innermost loop, whose iteration started with whatever the code before it had left.
         let candidates =
             spares.iter_mut().filter(|s| s.address.ty == ty && s.shape == shape && s.full == taking);
-        if let Some(spare) = candidates.min_by_key(|spare| spare.starts_full == taking) {
-            spare.full = !taking;
+        if let Some(spare) = candidates.min_by_key(|s| (s.used_at < innermost, s.starts_full == taking)) {
+            (spare.full, spare.used_at) = (!taking, used_at);
             return Some(spare.address);
         }
         let address = self.b.var(ty);
-        spares.push(Spare { address, shape: shape.to_vec(), full: !taking, starts_full: taking });
+        spares.push(Spare { address, shape: shape.to_vec(), full: !taking, starts_full: taking, used_at });
         Some(address)
     }
 

@@ -24,6 +24,7 @@ mod nests;
 mod scalars;
 mod scope;
 mod sharing;
+mod shuffles;
 mod stencils;
 mod updates;
 
@@ -72,6 +73,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (10, Generator::view),
     (3, Generator::fresh_array),
     (3, Generator::reshape),
+    (2, Generator::shuffle),
     (3, Generator::row),
     (10, Generator::reduce),
     (2, Generator::shared_inputs),
