@@ -2,10 +2,10 @@
 
 use std::ops::{Add, Mul};
 
-use crate::{Arr, ComplexVal, Float, Num, Operation, Val, Value, val};
+use crate::{ComplexVal, Float, Num, Val, Value, val};
 
 /// A traced number, real or complex. Implement it to use a type of your own, such as a dual number, in
-/// [`dot`](Arr::dot), [`matmul`](Arr::matmul) or [`convolve`](Arr::convolve). Its `+` must be associative and
+/// [`dot`](crate::Arr::dot), [`matmul`](crate::Arr::matmul) or [`convolve`](crate::Arr::convolve). Its `+` must be associative and
 /// commutative, but for rounding.
 pub trait Arithmetic: Value<Cell = Self> + Add<Output = Self> + Mul<Output = Self> {
     /// The neutral element of `+`.
@@ -22,10 +22,4 @@ impl<T: Float> Arithmetic for ComplexVal<T> {
     fn zero() -> Self {
         Self::new(T::ZERO, T::ZERO)
     }
-}
-
-#[track_caller]
-pub(super) fn sum<N: Arithmetic>(terms: Arr<N>) -> N {
-    let _op = Operation::begin();
-    terms.reduce_commutative(N::zero(), |a, b| a + b)
 }

@@ -184,12 +184,3 @@ operators! {
     Div div DivAssign div_assign:
         z.quotient(w), ComplexVal::new(z.re / x, z.im / x), ComplexVal::new(x, T::ZERO).quotient(z);
 }
-
-impl<T: Float> Arr<ComplexVal<T>> {
-    /// The sum, which is 0 for an empty array.
-    #[doc = example!(|zs: Arr<kenaz::ComplexVal<f32>>| zs.sum().im; &[kenaz::Complex::new(1.0, 2.0); 3] => 6.0)]
-    #[track_caller]
-    pub fn sum(self) -> ComplexVal<T> {
-        super::arithmetic::sum(self)
-    }
-}

@@ -1,7 +1,7 @@
-//! Convolution, by the sum that defines it.
+//! Convolution, by the sum that defines it. Where it passes the ends of the array it is a stencil, so only its
+//! borders test for them.
 
-use super::arithmetic::sum;
-use crate::{Arithmetic, Arr, Operation, Val, example, generate, generate_2d, select, val};
+use crate::{Arithmetic, Arr, Boundary, Operation, Val, example, for_loop, generate, generate_2d, select};
 
 /// Which part of a convolution to compute. Along each axis, `n` is the extent of the array and `m` that of the
 /// kernel.
@@ -24,9 +24,23 @@ impl<N: Arithmetic> Arr<N> {
     #[track_caller]
     pub fn convolve(self, kernel: Self, mode: ConvolveMode) -> Self {
         let _op = Operation::begin();
-        let Reach { len, before, after } = mode.reach(self.len(), kernel.len());
-        let padded = if mode == ConvolveMode::Valid { self } else { self.pad(before, after, N::zero()) };
-        generate(len, |i| sum(kernel.rev().enumerate().map(|(k, weight)| padded.at(i + k) * weight)))
+        let axis = Overlap { n: self.len(), m: kernel.len() };
+        let weighted = |sample: &dyn Fn(Val<i64>) -> N| {
+            for_loop(axis.m, N::zero(), |k, sum| sum + sample(k) * kernel.at(k))
+        };
+        let same = |signal: Self| {
+            signal.stencil_1d(Boundary::Constant(N::zero()), |window| {
+                let window = window.within([axis.radius()]);
+                weighted(&|k| window.at([axis.centre() - k]))
+            })
+        };
+        match mode {
+            ConvolveMode::Full => {
+                same(self.pad(axis.centre(), axis.radius(), N::zero()).slice(0, axis.full()))
+            }
+            ConvolveMode::Same => same(self),
+            ConvolveMode::Valid => generate(axis.valid(), |i| weighted(&|k| self.at(i + (axis.m - 1 - k)))),
+        }
     }
 }
 
@@ -38,35 +52,55 @@ impl<N: Arithmetic> Arr<Arr<N>> {
     pub fn convolve_2d(self, kernel: Self, mode: ConvolveMode) -> Self {
         let _op = Operation::begin();
         let ((rows, cols), (height, width)) = (self.dim(), kernel.dim());
-        let (down, across) = (mode.reach(rows, height), mode.reach(cols, width));
-        let padded = if mode == ConvolveMode::Valid {
-            self
-        } else {
-            self.pad_nd([down.before, across.before], [down.after, across.after], N::zero())
+        let (down, across) = (Overlap { n: rows, m: height }, Overlap { n: cols, m: width });
+        let weighted = |sample: &dyn Fn(Val<i64>, Val<i64>) -> N| {
+            for_loop(height, N::zero(), |y, sum| {
+                for_loop(width, sum, |x, sum| sum + sample(y, x) * kernel.at_nd([y, x]))
+            })
         };
-        generate_2d(down.len, across.len, |i, j| {
-            sum(kernel.rev().enumerate().map(|(y, weights)| {
-                sum(weights.rev().enumerate().map(|(x, weight)| padded.at_nd([i + y, j + x]) * weight))
-            }))
-        })
+        let (centre, radius) = ([down, across].map(Overlap::centre), [down, across].map(Overlap::radius));
+        let same = |image: Self| {
+            image.stencil_2d(Boundary::Constant(N::zero()), |window| {
+                let window = window.within(radius);
+                weighted(&|y, x| window.at([centre[0] - y, centre[1] - x]))
+            })
+        };
+        match mode {
+            ConvolveMode::Full => {
+                let padded = self.pad_nd(centre, radius, N::zero());
+                same(padded.slice(0, down.full()).slice_axis(1, 0, across.full()))
+            }
+            ConvolveMode::Same => same(self),
+            ConvolveMode::Valid => generate_2d(down.valid(), across.valid(), |i, j| {
+                weighted(&|y, x| self.at_nd([i + (height - 1 - y), j + (width - 1 - x)]))
+            }),
+        }
     }
 }
 
-/// Along one axis: the extent of the result, and how far the kernel reaches past each end of the array.
-struct Reach {
-    len: Val<i64>,
-    before: Val<i64>,
-    after: Val<i64>,
+/// The extents of the array and of the kernel along one axis.
+#[derive(Clone, Copy)]
+struct Overlap {
+    n: Val<i64>,
+    m: Val<i64>,
 }
 
-impl ConvolveMode {
-    fn reach(self, n: Val<i64>, m: Val<i64>) -> Reach {
-        let overhang = (m - 1).max(0);
-        let unless_empty = |len: Val<i64>| select(n.gt(0) & m.gt(0), len.max(0), 0i64);
-        match self {
-            Self::Full => Reach { len: unless_empty(n + overhang), before: overhang, after: overhang },
-            Self::Same => Reach { len: n, before: overhang - overhang / 2, after: overhang / 2 },
-            Self::Valid => Reach { len: unless_empty(n - overhang), before: val(0), after: val(0) },
-        }
+impl Overlap {
+    /// How many of the kernel's elements come before its centre.
+    fn centre(self) -> Val<i64> {
+        (self.m - 1).max(0) / 2
+    }
+
+    /// How many come after it, which is no fewer.
+    fn radius(self) -> Val<i64> {
+        self.m / 2
+    }
+
+    fn full(self) -> Val<i64> {
+        select(self.n.gt(0) & self.m.gt(0), self.n + self.m - 1, 0i64)
+    }
+
+    fn valid(self) -> Val<i64> {
+        select(self.m.gt(0), (self.n - self.m + 1).max(0), 0i64)
     }
 }

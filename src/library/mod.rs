@@ -6,6 +6,7 @@
 mod arithmetic;
 mod complex;
 mod convolution;
+mod fft;
 mod norms;
 mod products;
 mod random;

@@ -1,6 +1,5 @@
 //! Products of vectors and matrices.
 
-use super::arithmetic::sum;
 use crate::{Arithmetic, Arr, Operation, assert, example};
 
 impl<N: Arithmetic> Arr<N> {
@@ -9,7 +8,7 @@ impl<N: Arithmetic> Arr<N> {
     #[track_caller]
     pub fn dot(self, other: Self) -> N {
         let _op = Operation::begin();
-        sum(self.zip(other).map(|(a, b)| a * b))
+        self.zip(other).map(|(a, b)| a * b).reduce_commutative(N::zero(), |a, b| a + b)
     }
 
     /// The matrix of each element of `self` times each of `other`.

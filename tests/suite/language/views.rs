@@ -213,7 +213,7 @@ fn padding_adds_elements_rows_and_borders() {
 fn windows_slide() {
     on_every_target(|target| {
         let f = compile_for(target, |xs: Arr1<i32>, size: Val<i64>| {
-            (xs.windows(size), xs.windows(size).map(|window| window.sum()))
+            (xs.windows(size), xs.windows(size).map(Arr::sum))
         })?;
         for (len, size) in LENGTHS.into_iter().flat_map(|len| [(len, 1), (len, 3), (len, 33)]) {
             let xs = numbers(len);
