@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kenaz::Arr1;
-use kenaz_bench::programs::{dense, pointwise, rows, stencils, streams};
+use kenaz_bench::programs::{dense, library, pointwise, rows, stencils, streams};
 use ndarray::{Array1, Array2};
 
 use crate::job::Job;
@@ -27,6 +27,7 @@ pub(crate) fn find(name: &str) -> Option<fn(&Job) -> Result<()>> {
         "histogram" => histogram,
         "spmv" => spmv,
         "sort" => sort,
+        "fft" => fft,
         _ => return crate::examples::find(name),
     })
 }
@@ -134,4 +135,11 @@ fn spmv(job: &Job) -> Result<()> {
 fn sort(job: &Job) -> Result<()> {
     let keys: Array1<u32> = job.array("keys")?;
     job.save("sorted", &job.time(|keys: Arr1<u32>| keys.sort(), |f| f.call(&keys))?)
+}
+
+fn fft(job: &Job) -> Result<()> {
+    let [re, im]: [Array2<f32>; 2] = [job.array("re")?, job.array("im")?];
+    let (re, im) = job.time(library::fft, |f| f.call(&re, &im))?;
+    job.save("spectrum_re", &re)?;
+    job.save("spectrum_im", &im)
 }
