@@ -63,8 +63,11 @@ impl<'a> Nest<'_, 'a, '_> {
     fn factored_row(&self, factors: &Factors, rows: &[Array<'a>], columns: Range<'a>, streaming: Expr<'a>) {
         let (b, cx) = (self.b, self.cx);
         let Some(division) = &factors.division else {
-            cx.statements(factors.at(Tier::Run));
-            return self.sweep_into(columns, rows, streaming, &|column, _| self.copies(factors, column));
+            // An empty map must run no check and read nothing.
+            return b.when(b.lt(columns.start, columns.end), || {
+                cx.statements(factors.at(Tier::Run));
+                self.sweep_into(columns, rows, streaming, &|column, _| self.copies(factors, column));
+            });
         };
         let divisor = cx.operand(division.divisor).scalar();
         let in_runs = || {
