@@ -7,8 +7,8 @@ mod reference;
 
 use std::env;
 
-use kenaz::Isa;
 use kenaz::prelude::*;
+use kenaz::{Isa, Tier};
 
 use self::reference::Exact;
 use crate::support::{self, Outcome, on_native_targets};
@@ -176,8 +176,9 @@ fn a_result_does_not_depend_on_its_neighbours() {
     });
 }
 
-fn native_targets() -> [(&'static str, Target); 2] {
-    [("cpu", support::cpu()), ("cpu-portable", support::cpu().isa(Isa::Portable))]
+fn native_targets() -> [(&'static str, Target); 3] {
+    let (portable, cranelift) = (support::cpu().isa(Isa::Portable), support::cpu().tier(Tier::Cranelift));
+    [("cpu", support::cpu()), ("cpu-portable", portable), ("cpu-cranelift", cranelift)]
 }
 
 /// Those that the machine has, and that have the type.
@@ -209,6 +210,10 @@ fn gives<T: Format>(f: Function<T>, cases: impl IntoIterator<Item = ([f64; 2], f
 }
 
 fn check<T: Format>(name: &str, f: Function<T>, bound: Bound) -> Outcome {
+    if !reference::is_built() {
+        support::skips(&format!("`{name}` on {}: its reference takes a C compiler", T::PRIM));
+        return Ok(());
+    }
     if reference::precision() < T::DIGITS + 10 {
         assert!(env::var_os("CI").is_none(), "`long double` is too narrow here to check {}", T::PRIM);
         eprintln!("skipping `{name}` on {}: `long double` is too narrow here", T::PRIM);

@@ -24,7 +24,7 @@ use self::ray_tracer::{Sphere, Vector};
 use crate::support::{Outcome, on_targets};
 
 /// These programs are too slow to compile for every variant of each.
-const TARGETS: &[&str] = &["cpu", "sim", "gpu"];
+const TARGETS: &[&str] = &["cpu", "cpu-cranelift", "sim", "gpu"];
 
 #[track_caller]
 fn assert_close<'a>(got: &[f32], want: impl IntoIterator<Item = &'a f32>, tolerance: f32) {

@@ -47,8 +47,9 @@ fn clang() -> Option<Target> {
 }
 
 /// Turns the C compiler's optimisation off, which takes a shell.
-fn quickly_built(target: Target) -> Target {
-    if cfg!(unix) { target.c_compiler(QUICK_C_COMPILER) } else { target }
+pub(crate) fn quickly_built(target: Target) -> Target {
+    let uses_c = target.config().is_ok_and(|config| config.expected_tier() == Tier::C);
+    if cfg!(unix) && uses_c { target.c_compiler(QUICK_C_COMPILER) } else { target }
 }
 
 /// The GPU, unless there is none. With `CI` set, a build that can use one must find one.

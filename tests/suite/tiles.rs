@@ -4,7 +4,7 @@ use kenaz::codegen_cpu::Isa;
 use kenaz::ir::remark::Outcome::Tiled;
 use kenaz::passes::fusion::Version;
 use kenaz::prelude::*;
-use kenaz::{Trace, inspect};
+use kenaz::{Tier, Trace, inspect};
 use ndarray::{Array1, Array2, Array3, Axis, s};
 
 use crate::language::{IDENTITY, compose, composed};
@@ -43,7 +43,7 @@ fn nearest(points: Arr2<f32>, centres: Arr2<f32>) -> Arr1<i64> {
 
 /// The register tiles that the CPU uses for a program, as "rows by columns".
 fn tiles<S>(isa: Isa, program: impl Trace<S>) -> Vec<String> {
-    let explanation = inspect(&Target::cpu().isa(isa), program).unwrap().explain();
+    let explanation = inspect(&Target::cpu().isa(isa).tier(Tier::C), program).unwrap().explain();
     let tiled = explanation.remarks().iter().filter(|remark| remark.outcome == Tiled);
     let tile = |what: &str| {
         Some(what.strip_prefix("this map keeps ")?.strip_suffix(" folds in registers")?.to_owned())

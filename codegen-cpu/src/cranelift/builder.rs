@@ -47,7 +47,7 @@ struct Frame {
     sink: Option<StackSlot>,
 }
 
-impl<'e, 'a> Emitter<'e, 'a> {
+impl<'a> Emitter<'_, 'a> {
     /// The function that runs what `fill` emits, and then succeeds.
     pub(super) fn define(
         unit: &mut Unit<'a>,

@@ -21,7 +21,7 @@ fn on_a_small_stack<R: Send>(test: impl FnOnce() -> R + Send) -> R {
 
 /// The CPU with a C compiler that does not optimise, which would take most of the time.
 fn quick_cpu() -> Target {
-    crate::support::cpu().c_compiler(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/quick-cc"))
+    crate::support::quickly_built(crate::support::cpu())
 }
 
 fn cranelift() -> Target {

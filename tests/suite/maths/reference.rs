@@ -13,6 +13,7 @@ pub(super) struct Exact {
     pub(super) rest: f64,
 }
 
+/// With no C compiler, it is what an earlier run has built, if any.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/maths/reference.c");
@@ -20,11 +21,19 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let draft = tempfile::tempdir_in(folder).unwrap();
     let name = format!("maths-reference{}", env::consts::EXE_SUFFIX);
     let (built, program) = (draft.path().join(&name), folder.join(&name));
-    let compiler = env::var_os("KENAZ_CC").unwrap_or_else(|| if cfg!(windows) { "gcc" } else { "cc" }.into());
+    let named = env::var_os("KENAZ_CC").filter(|name| !name.is_empty() && name != "none");
+    let compiler = named.unwrap_or_else(|| if cfg!(windows) { "gcc" } else { "cc" }.into());
+    if Command::new(&compiler).arg("--version").output().is_err() {
+        return program;
+    }
     run(Command::new(compiler).arg(source).arg("-o").arg(&built).arg("-lm"));
     std::fs::rename(built, &program).unwrap();
     program
 });
+
+pub(super) fn is_built() -> bool {
+    PROGRAM.exists()
+}
 
 /// The number of significant bits in the reference's results.
 pub(super) fn precision() -> i32 {
