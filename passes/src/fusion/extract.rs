@@ -226,7 +226,8 @@ impl<'a> Extractor<'a> {
                     if !read.aligned {
                         sites += 1;
                         context.site = Some(sites);
-                        context.evaluations = read.frequency.of(context.evaluations).max(cost::ONE);
+                        context.evaluations =
+                            read.frequency.of(context.evaluations * read.parts).max(cost::ONE);
                         context.nesting += read.nesting;
                     }
                     operand.contexts.extend(shared.iter().map(|each| Context {

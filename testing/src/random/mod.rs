@@ -107,6 +107,12 @@ impl Case {
         interpreted(&self.program, &self.inputs)
     }
 
+    /// Whether the interpreter ends within its limit. The generator only estimates the work, and about one case
+    /// in ten thousand has far more.
+    pub fn ends_soon(&self) -> bool {
+        !is_out_of_steps(&observe(&self.program, &self.inputs, STEPS))
+    }
+
     /// The case as a [pass-test file](crate::file_test). `header` holds its `// passes:` line and
     /// any other comments.
     pub fn to_file(&self, header: &str) -> String {
@@ -136,6 +142,10 @@ fn show_all(values: &[Value]) -> String {
 
 fn interpreted(program: &Program, inputs: &[Value]) -> Outcome {
     observe(program, inputs, STEPS).unwrap_or_else(|why| panic!("the case {why}")).outcome
+}
+
+fn is_out_of_steps(run: &Result<Observation, String>) -> bool {
+    run.as_ref().is_err_and(|why| why.ends_with(&Error::OutOfSteps.to_string()))
 }
 
 struct Observation {

@@ -1,11 +1,10 @@
 //! The options of the passes for one trial.
 
 use fastrand::Rng;
-use kenaz_ir::interpret::Error;
 use kenaz_passes::fusion::{Rule, TargetKind};
 use kenaz_passes::{Options, optimise};
 
-use super::{Case, observe};
+use super::{Case, is_out_of_steps, observe};
 use crate::file_test::{catching, read_options};
 
 /// The interpreter's steps from which a random plan is too slow to try.
@@ -41,7 +40,7 @@ pub(super) fn options(
 fn recomputes_too_much(case: &Case, options: &Options, steps: u64) -> bool {
     // Any other fault shows again in the trial.
     let run = catching(|| observe(&optimise(case.program.clone(), options), &case.inputs, steps));
-    matches!(run, Ok(Err(why)) if why.ends_with(&Error::OutOfSteps.to_string()))
+    run.is_ok_and(|run| is_out_of_steps(&run))
 }
 
 #[cfg(test)]

@@ -65,6 +65,8 @@ pub(super) struct Summary {
     pub(super) space: Vec<Atom>,
     /// Whether an element of a kernel is an array.
     pub(super) has_rows: bool,
+    /// Whether those rows take a loop or a fold, which would run in full for any part of one.
+    pub(super) has_whole_rows: bool,
     /// Whether it is a map that can run in a pipeline. See Note [Pipelines of stages].
     pub(super) is_stage: bool,
     /// Whether a kernel has another segmented operation in its body.
@@ -101,6 +103,9 @@ pub(super) struct Read {
     pub(super) near: bool,
     /// Elements read for each evaluation of the reader.
     pub(super) frequency: Frequency,
+    /// How many such reads one evaluation of a producer with whole rows could serve. Sizes are mostly unknown,
+    /// so nothing else shows that inlining would build a row again for each of its elements.
+    pub(super) parts: Cost,
     /// The number of branches and loops around it.
     pub(super) nesting: u32,
     /// The price, for each evaluation of the reader, of storing the row that it takes.
@@ -162,13 +167,16 @@ impl Summaries {
             Op::Check(_) => (Role::Check, Vec::new()),
             _ => (Role::Other, Vec::new()),
         };
+        let has_rows = matches!(&stmt.op, Op::Seg(seg) if seg.elements.iter().any(Type::is_array));
         Summary {
             role,
             span: stmt.span,
             effects: Effects::default(),
             epoch: 0,
             space,
-            has_rows: matches!(&stmt.op, Op::Seg(seg) if seg.elements.iter().any(Type::is_array)),
+            has_rows,
+            has_whole_rows: has_rows
+                && matches!(&stmt.op, Op::Seg(seg) if seg.body.stmts.iter().any(is_indivisible)),
             is_stage: stages::stage_map(stmt).is_some(),
             is_nest: matches!(&stmt.op, Op::Seg(seg) if nests::has_segmented(&seg.body)),
             scalars: stmt.results.iter().map(|&result| cost::points(&vars[result].shape)).sum(),
@@ -231,6 +239,12 @@ impl Deref for Summaries {
     fn deref(&self) -> &[Summary] {
         &self.all
     }
+}
+
+/// Whether a statement has a loop that stays whole when only one element of a result is wanted.
+fn is_indivisible(stmt: &Stmt) -> bool {
+    !matches!(stmt.op, Op::Seg(SegOp { kind: SegKind::Map(_), .. }))
+        && stmt.op.any(&mut |op| matches!(op, Op::For { .. } | Op::While { .. } | Op::Seg(_)))
 }
 
 /// Visits each array that the operation would update in place if nothing used it afterwards.

@@ -29,7 +29,7 @@ pub(super) fn measure(
     match &stmt.op {
         Op::Seg(seg) => walk.kernel(stmt, seg, Site { place: Place::Kernel, ..site }),
         Op::Reshape { array, .. } if walk.summary.role == Role::Reshape => {
-            walk.record(*array, false, site, cost::ZERO);
+            walk.record(*array, vars[*array].rank(), false, site, cost::ZERO);
         }
         _ => walk.stmt(stmt, site),
     }
@@ -209,17 +209,21 @@ impl<'a> Walk<'a> {
         if self.origin(point) != Origin::Indices {
             site.frequency = site.frequency.repeated(cost::GATHER_REUSE);
         }
-        self.record(array, aligned, site, toll);
+        self.record(array, indices.len(), aligned, site, toll);
     }
 
-    fn record(&mut self, array: VarId, aligned: bool, site: Site, toll: Cost) {
+    /// Notes a read that indexes `depth` axes of an array.
+    fn record(&mut self, array: VarId, depth: usize, aligned: bool, site: Site, toll: Cost) {
         let producer = self.earlier.definer(array).expect("a producer is a statement of the body");
         *self.read.entry(array).or_default() += 1;
+        let Summary { has_whole_rows, space, .. } = &self.earlier[producer];
+        let within_row = self.vars[array].shape.get(space.len()..depth).filter(|_| *has_whole_rows);
         self.summary.reads.push(Read {
             producer,
             aligned,
             near: aligned,
             frequency: site.frequency,
+            parts: within_row.map_or(cost::ONE, cost::points),
             nesting: site.nesting,
             toll,
         });

@@ -64,9 +64,15 @@ impl Hunt {
         self.is_lying.then_some("lying").into_iter().chain(rest).map(str::to_owned).collect()
     }
 
+    /// One that has too much work gives way to a smaller one.
     pub(crate) fn case(self, seed: u64) -> Case {
         let (family, size) = self.family_and_size(seed);
-        if self.is_lying { family.lying_case(seed, size) } else { family.case(seed, size) }
+        let make = if self.is_lying { Family::lying_case } else { Family::case };
+        (0..=size)
+            .rev()
+            .map(|size| make(family, seed, size))
+            .find(Case::ends_soon)
+            .expect("a small case ends")
     }
 
     fn family_and_size(self, seed: u64) -> (Family, usize) {
