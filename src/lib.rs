@@ -73,6 +73,14 @@ pub mod prelude {
 }
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/coming-from.md")]
+struct ComingFrom;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/calling.md")]
 struct CallingManual;
 
