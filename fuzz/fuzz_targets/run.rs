@@ -98,6 +98,7 @@ fn expected(program: &Program, inputs: &[Value]) -> Option<Outcome> {
     options.print = Some(&mut ignore);
     match interpret::run_with(program.verify().expect("it was verified"), inputs, options) {
         Ok(results) => Some(Ok(results)),
+        Err(interpret::Error::Failed(Failure { fault: Fault::OutOfMemory | Fault::OverBudget, .. })) => None,
         Err(interpret::Error::Failed(failure)) => Some(Err(failure)),
         Err(interpret::Error::OutOfSteps) => None,
         Err(error) => panic!("the interpreter on {inputs:?}: {error}"),

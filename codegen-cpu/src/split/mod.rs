@@ -30,7 +30,7 @@ use rustc_hash::FxHashSet;
 
 use self::frame::{Frame, Renaming, Views};
 use self::outline::outline;
-use self::plan::Limits;
+use self::plan::{DEEPEST, Limits};
 use crate::CpuTarget;
 
 /// Splits the functions and kernels of a vectorised program that are too large to compile quickly.
@@ -59,7 +59,7 @@ fn needs_splitting(program: &Program, limits: Limits) -> bool {
 
 fn split<'a>(arena: &'a Bump, program: &Program<'a>, limits: Limits) -> Program<'a> {
     let b = Builder::resume(arena, program);
-    let mut splitter = Splitter { b: &b, limits, functions: Vec::new(), positions: Vec::new() };
+    let mut splitter = Splitter { b: &b, limits, functions: Vec::new(), positions: Vec::new(), around: 0 };
     for function in &program.functions {
         let body = splitter.block(function.body);
         let (body, results) = splitter.body(function.name, function.params, body, function.results);
@@ -70,13 +70,16 @@ fn split<'a>(arena: &'a Bump, program: &Program<'a>, limits: Limits) -> Program<
     b.finish(functions, program.foreign.clone())
 }
 
-/// Rewriting a block splits its kernels, and points its calls at the new positions of their callees.
+/// Rewriting a block splits its kernels and its deep expressions, and points its calls at the new positions
+/// of their callees.
 struct Splitter<'a, 'b> {
     b: &'b Builder<'a>,
     limits: Limits,
     functions: Vec<Function<'a>>,
     /// Where each of the original functions so far now is.
     positions: Vec<usize>,
+    /// The operations around the current expression.
+    around: usize,
 }
 
 impl<'a> Rewrite<'a> for Splitter<'a, '_> {
@@ -86,6 +89,15 @@ impl<'a> Rewrite<'a> for Splitter<'a, '_> {
 
     fn instr(&mut self, instr: Instr<'a>) {
         let b = self.b;
+        if let Instr::While { state, head, test, body } = instr {
+            // What is cut from a value must be computed just before it.
+            state.iter().for_each(|&(var, first)| self.keep(Instr::Declare(var, first)));
+            let (head, test) = b.block_with(|| {
+                b.splice(self.block(head));
+                self.expr(test)
+            });
+            return b.emit(Instr::While { state: &[], head, test, body: self.block(body) });
+        }
         match self.parts_of(instr) {
             Instr::Call { callee: Callee::Defined(position), args, results } => {
                 b.emit(Instr::Call { callee: Callee::Defined(self.positions[position]), args, results });
@@ -108,7 +120,11 @@ impl<'a> Rewrite<'a> for Splitter<'a, '_> {
     }
 
     fn expr(&mut self, expr: Expr<'a>) -> Expr<'a> {
-        expr
+        let (around, is_cut) = (self.around, self.around + 1 == DEEPEST);
+        self.around = if is_cut { 1 } else { around + 1 };
+        let expr = self.operands_of(expr);
+        self.around = around;
+        if is_cut { self.b.bind(expr) } else { expr }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Where to cut. Sizes are counted in the nodes of expressions, of which a statement has about four.
 
-use kenaz_imp::{Block, Builder, Instr, Part, Stmt};
+use kenaz_imp::{Block, Builder, Expr, Instr, Part, Stmt};
 
 use crate::CpuTarget;
 
-/// The most blocks around a statement. Clang allows 256.
+/// The most blocks around a statement, and the most operations around a value. Clang allows 256 brackets.
 pub(super) const DEEPEST: usize = 48;
 
 /// A part of a block.
@@ -34,10 +34,11 @@ impl Limits {
     }
 
     pub(super) fn is_huge(self, block: Block) -> bool {
-        let Bulk { nodes, depth, .. } = Bulk::of_block(block);
-        nodes > self.function || depth > DEEPEST
+        let Bulk { nodes, depth, operations, .. } = Bulk::of_block(block);
+        nodes > self.function || depth.max(operations) > DEEPEST
     }
 
+    /// The loops of `block` must have no state of their own.
     pub(super) fn pieces<'a>(self, b: &Builder<'a>, block: Block<'a>) -> Vec<Piece<'a>> {
         let mut cutter = Cutter { b, limits: self, pieces: Vec::new(), run: Vec::new(), nodes: 0 };
         block.iter().for_each(|&stmt| cutter.add(stmt));
@@ -56,8 +57,8 @@ struct Cutter<'a, 'b> {
 }
 
 impl<'a> Cutter<'a, '_> {
-    fn add(&mut self, mut stmt: Stmt<'a>) {
-        let Bulk { nodes, depth, has_turn } = Bulk::of(stmt.instr);
+    fn add(&mut self, stmt: Stmt<'a>) {
+        let Bulk { nodes, depth, has_turn, .. } = Bulk::of(stmt.instr);
         if depth == 0 || (nodes <= self.limits.statement && depth <= DEEPEST && !has_turn) {
             if self.nodes + nodes > self.limits.run {
                 self.end_run();
@@ -65,11 +66,6 @@ impl<'a> Cutter<'a, '_> {
             self.run.push(stmt);
             self.nodes += nodes;
             return;
-        }
-        if let Instr::While { state, .. } = &mut stmt.instr {
-            for &(var, first) in std::mem::take(state) {
-                self.add(Stmt { instr: Instr::Declare(var, first), span: stmt.span });
-            }
         }
         self.end_run();
         let mut blocks = Vec::new();
@@ -96,6 +92,8 @@ struct Bulk {
     nodes: usize,
     /// The most blocks around a statement.
     depth: usize,
+    /// The most operations around a value.
+    operations: usize,
     /// Only a kernel itself can take its turn.
     has_turn: bool,
 }
@@ -104,9 +102,9 @@ impl Bulk {
     fn of(instr: Instr) -> Self {
         let kernel = instr.kernel();
         let nodes = 1 + kernel.map_or(0, |kernel| kernel.uses.len());
-        let mut bulk = Self { nodes, depth: 0, has_turn: matches!(instr, Instr::InTurn(_)) };
+        let mut bulk = Self { nodes, has_turn: matches!(instr, Instr::InTurn(_)), ..Self::default() };
         instr.for_each_part(|part| match part {
-            Part::Expr(expr) => expr.for_each_node(&mut |_| bulk.nodes += 1),
+            Part::Expr(expr) => bulk.add(expr, 0),
             Part::Block(block) if kernel.is_none() => {
                 let inner = Self::of_block(block);
                 bulk = bulk.and(Self { depth: inner.depth + 1, ..inner });
@@ -114,6 +112,17 @@ impl Bulk {
             Part::Block(_) | Part::Declares(_) | Part::Assigns(_) => {}
         });
         bulk
+    }
+
+    fn add(&mut self, expr: Expr, around: usize) {
+        (self.nodes, self.operations) = (self.nodes + 1, self.operations.max(around));
+        match expr {
+            Expr::Load(_, &index) | Expr::Offset(_, &index) => self.add(index, around + 1),
+            Expr::Op(_, _, operands) | Expr::Vector(_, _, operands) => {
+                operands.iter().for_each(|&operand| self.add(operand, around + 1));
+            }
+            _ => {}
+        }
     }
 
     fn of_block(block: Block) -> Self {
@@ -124,6 +133,7 @@ impl Bulk {
         Self {
             nodes: self.nodes + other.nodes,
             depth: self.depth.max(other.depth),
+            operations: self.operations.max(other.operations),
             has_turn: self.has_turn || other.has_turn,
         }
     }

@@ -60,7 +60,10 @@ fn translate(
     foreign: &[WgslFunction],
 ) -> Result<Shader, ShaderError> {
     let arena = Bump::new();
-    let b = Builder::resume(&arena, program);
+    // Only variables are added. Copying the program's tables for each kernel would take quadratic time.
+    let (functions, foreign_functions, constants, sites, sizes) = Default::default();
+    let bare = Program { functions, foreign: foreign_functions, constants, sites, sizes, ..*program };
+    let b = Builder::resume(&arena, &bare);
     let uses = kernel.all_uses(program);
     let kernel = Kernel { body: legalise::legalise(&b, program, kernel.body), ..*kernel };
     limits::check(program, &kernel, &uses, target, foreign)?;

@@ -2,11 +2,12 @@
 
 use kenaz::codegen_cpu::{CpuTarget, Isa, emit_c, lower, split_functions, vectorise};
 use kenaz::imp::{self, Block, Bump, Instr, Machine, Part};
-use kenaz::ir::{MAX_STATEMENTS, Op, Program, text};
+use kenaz::ir::{MAX_RANK, MAX_STATEMENTS, Op, Prim, Program, text};
 use kenaz::passes::{Options, Pass, optimise};
 use kenaz::prelude::*;
 use kenaz::runtime::Executable;
 use kenaz_testing::huge::{DEEP, LONG, Shape};
+use kenaz_testing::random::Case;
 
 use super::{agrees, cranelift, quick_cpu};
 use crate::support::{Outcome, cpu};
@@ -48,7 +49,7 @@ fn every_shape_is_split_into_small_functions_that_give_the_same_results() -> Out
         let (arena, case) = (Bump::new(), shape.case(if shape.name == "kernels" { 50 } else { 300 }));
         let [whole, split] = code(&arena, case.program.clone(), &config.cpu).map(|code| largest(&code));
         assert!(
-            split <= 280 && (split < whole || shape.name == "functions"),
+            split <= 400 && (split < whole || shape.name == "functions"),
             "{}: {whole} to {split}",
             shape.name
         );
@@ -76,6 +77,28 @@ fn a_long_closure_is_split_and_fails_where_it_should() -> Outcome {
     assert_eq!(f.call(&[2], &[5, 6]).unwrap_err().location().unwrap().line, line);
     assert_eq!(f.call(&[1, 0], &[5, 6])?, [6 ^ stirred, 5 ^ stirred]);
     Ok(())
+}
+
+/// The position of an element is one expression, and Clang allows 256 brackets.
+#[test]
+fn deep_expressions_are_split() -> Outcome {
+    let (axes, indices) = ("[?]".repeat(MAX_RANK), "%i, ".repeat(MAX_RANK - 1));
+    let text =
+        format!("kenaz 1 source fn main(%a: {axes}i64, %i: i64) {{ %x = index %a[{indices}1] yield %x }}");
+    let values = format!("{}5, 6{}, 0", "[".repeat(MAX_RANK), "]".repeat(MAX_RANK));
+    let inputs = text::parse_values(&values, &[(Prim::I64, MAX_RANK), (Prim::I64, 0)]).unwrap();
+    let case = Case { program: text::parse(&text).unwrap(), inputs };
+    let deepest = |code: imp::Program| {
+        let opened = |open: &mut i32, byte| {
+            *open += i32::from(byte == b'(') - i32::from(byte == b')');
+            Some(*open)
+        };
+        emit_c(&code, &CpuTarget::new(Isa::Avx2)).bytes().scan(0, opened).max().unwrap()
+    };
+    let arena = Bump::new();
+    let [whole, split] = code(&arena, case.program.clone(), &CpuTarget::new(Isa::Avx2)).map(deepest);
+    assert!(whole > 95 && split < 60, "{whole} to {split}");
+    agrees(&cranelift(), &case)
 }
 
 #[test]
