@@ -9,6 +9,7 @@
 //! reading does not repeat an inner loop's first.
 
 use kenaz_ir::{Atom, Body, Op, ScalarOp, Stmt, VarId};
+use rustc_hash::FxHashSet;
 
 use super::walk::{Closed, Scope, Simplifier, may_fail};
 
@@ -61,7 +62,13 @@ impl Simplifier {
     /// A side that checks two sizes to be equal may come to use one for the other. That is not known after the
     /// branch, whose result would then have a size of its own, and look irregular to a nest around it.
     fn restore_shapes(&mut self, side: &mut Body, typed: &[VarId]) {
+        // Nothing stands yet for a size that the branch itself gives, in this result or in another.
+        let own: FxHashSet<_> =
+            typed.iter().flat_map(|&old| self.builder.vars.with_sizes(old)).map(Atom::from).collect();
         for (result, &old) in side.results.iter_mut().zip(typed) {
+            if self.builder.vars.shape(old).iter().any(|size| own.contains(size)) {
+                continue;
+            }
             let shape: Option<Vec<_>> = self.given_shape(old).into_iter().collect();
             if let (Some(array), Some(shape)) = (result.as_var(), shape)
                 && self.shape(array) != shape
