@@ -52,6 +52,7 @@ impl<'a> Nest<'_, 'a, '_> {
                 self.sweep(stage, &|slot| self.write(&staged, slot, &element(b.bind(b.add(start, slot)))));
                 b.repeat(0, stage.end, 1, |slot| deliver(&self.read(&staged, slot)));
             });
+            self.release(&staged);
         });
     }
 

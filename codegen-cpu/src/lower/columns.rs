@@ -54,6 +54,7 @@ impl<'a> Flat<'_, '_, 'a, '_> {
                         });
                     });
                 });
+                outer.release(&running);
             });
         });
     }

@@ -20,7 +20,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let outputs: Vec<_> = self.results[1..].iter().zip(elements).map(with_room_for_all).collect();
         let streaming = self.should_stream(&outputs, b.div(self.total, 2));
         let (len, capacity) = self.buffered_chunk_len(elements);
-        let claimed = self.tables(&[Type::scalar(Prim::I64)], 1.into(), 1)[0].memory;
+        let claimed = b.scratch(Prim::I64, 1);
         b.store(claimed, 0, 0);
         let all_buffers = self.worker_buffers(elements, b.add(capacity, self.overrun()));
 

@@ -167,7 +167,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
             });
             outer.fence(streaming);
         });
-        outer.release(&all_buffers);
+        outer.release(&[carry, all_buffers].concat());
     }
 
     /// The work for one point of the inner space.

@@ -49,6 +49,9 @@ use self::group::Errands;
 use self::nest::Nest;
 use crate::CpuTarget;
 
+/// The most that a program's tables take together of the stack, which is its caller's.
+const STACK_TABLE_BYTES: usize = 256 << 10;
+
 /// Lowers a program to ImpCode whose kernels run in lanes.
 ///
 /// # Panics
@@ -58,6 +61,7 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &CpuTarget) -> Prog
         target: *target,
         level: Cell::new(Level::Host),
         kernel_count: Cell::new(0),
+        stack_left: Cell::new(STACK_TABLE_BYTES),
         errands: RefCell::default(),
     };
     kenaz_imp::lower::lower(arena, program, &cpu)
@@ -78,6 +82,8 @@ struct Cpu {
     target: CpuTarget,
     level: Cell<Level>,
     kernel_count: Cell<usize>,
+    /// How many more bytes of tables may go on the stack.
+    stack_left: Cell<usize>,
     /// For the operations in the map that is being lowered, by their first index.
     errands: RefCell<FxHashMap<VarId, Errands>>,
 }

@@ -83,9 +83,14 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
         buffers.iter().map(|buffer| buffer.row(self.b, &[self.worker()])).collect()
     }
 
-    /// Like [`buffers`](Self::buffers), but scalars go on the stack, as `count` is at most `bound`.
+    /// Like [`buffers`](Self::buffers), but scalars go on the stack while it has room, as `count` is at
+    /// most `bound`.
     pub(super) fn tables(&self, elements: &[Type], count: Expr<'a>, bound: i64) -> Vec<Array<'a>> {
-        let table = |element: &Type| match element.is_array() {
+        let claim = |element: &Type| {
+            let left = self.cpu.stack_left.get().checked_sub(element.prim.bytes() * bound as usize);
+            left.map(|left| self.cpu.stack_left.set(left)).is_some()
+        };
+        let table = |element: &Type| match element.is_array() || !claim(element) {
             true => self.buffers(std::slice::from_ref(element), count)[0],
             false => Array::view(self.b.scratch(element.prim, bound as u32), self.b.slice(&[count])),
         };

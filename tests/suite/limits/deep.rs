@@ -72,6 +72,18 @@ fn closures_nest_to_the_limit() -> Outcome {
     })
 }
 
+/// Each fold has a table of 4 KiB.
+#[test]
+fn the_tables_of_many_folds_do_not_fill_the_stack() -> Outcome {
+    on_a_small_stack(|| {
+        let f = compile_for(&cranelift(), |xs: Arr1<i64>| {
+            (0..300).fold(val(0i64), |total, _| (xs + total).maximum())
+        })?;
+        assert_eq!(f.call(&[1, 3, 2])?, 900);
+        Ok(())
+    })
+}
+
 #[test]
 fn arrays_of_the_greatest_rank_are_mapped_and_read() {
     let list = |item: &dyn Fn(usize) -> String| (0..MAX_RANK).map(item).collect::<Vec<_>>().join(", ");
