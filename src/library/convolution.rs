@@ -18,7 +18,8 @@ pub enum ConvolveMode {
 
 impl<N: Arithmetic> Arr<N> {
     /// The convolution with `kernel`, of this array with zeros around it. Each element of the result costs a
-    /// multiply-add for each of the kernel's, so for a long kernel use [`fft`](Arr::fft).
+    /// multiply-add for each of the kernel's, so for a long kernel use [`fft`](Arr::fft). The zeros are
+    /// multiplied too, so an infinity in the kernel makes NaNs at the ends.
     #[doc = example!(|xs: Arr1<i32>, kernel: Arr1<i32>| xs.convolve(kernel, kenaz::ConvolveMode::Full);
         &[1, 2, 3], &[1, 10] => array![1, 12, 23, 30])]
     #[track_caller]

@@ -13,7 +13,8 @@ impl<T: Float> Arr1<T> {
     /// The sum of the squared distances from the mean, over `len - ddof`: 0 gives the variance of a population,
     /// and 1 the unbiased estimate from a sample. It is NaN unless the length is above `ddof`.
     ///
-    /// It takes two passes, so it stays accurate when the mean is far larger than the spread.
+    /// It takes two passes, so it stays accurate when the mean is far larger than the spread, unless the
+    /// sum overflows.
     #[doc = example!(|xs: Arr1<f32>| xs.variance(1); &[1e7 - 2.0, 1e7, 1e7 + 2.0] => about 4.0)]
     #[track_caller]
     pub fn variance(self, ddof: impl Idx) -> Val<T> {

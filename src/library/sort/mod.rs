@@ -40,10 +40,14 @@ impl<E: Value> Arr<E> {
 
     /// The elements, which may be rows, by a stable merge sort. `less` says whether its first operand must
     /// come before its second. If it is no strict weak order, as `lt` is not where there is a NaN, each
-    /// element of the result is some element of the array.
+    /// element of the result is some element of the array. `less` may get one element as both operands.
     #[doc = example!(|xs: Arr1<i32>| xs.sort_by(|a, b| a.abs().gt(b.abs())); &[1, -4, 2, 4] => array![-4, 4, 2, 1])]
     #[track_caller]
     pub fn sort_by(self, less: impl Fn(E, E) -> Val<bool>) -> Self {
-        merge::sort(self, less)
+        if E::AXES == 0 {
+            return merge::sort(self, less);
+        }
+        // A row is moved once, and not in each pass.
+        self.gather(merge::sort(iota(self.len()), |i, j| less(self.at(i), self.at(j))))
     }
 }

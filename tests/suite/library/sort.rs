@@ -257,3 +257,17 @@ fn a_radix_sort_refuses_more_elements_than_it_can_count() -> Outcome {
     assert!(error.ends_with("4294967296 elements are too many for a radix sort"), "{error}");
     Ok(())
 }
+
+#[test]
+fn long_rows_and_wide_floats_are_sorted_in_little_memory() {
+    on_targets(&["interp", "cpu-cranelift"], |target| {
+        let f = compile_for(&target.clone().memory_budget(1 << 20), |m: Arr2<f64>| {
+            (m.sort_by(|a, b| a.at(0).lt(b.at(0))), m.at(0).slice(0, 6).argsort())
+        })?;
+        let mut m = Array2::from_shape_fn((2, 4000), |(i, _)| -(i as f64));
+        m.row_mut(0).iter_mut().zip([1.0, f64::NAN, 0.0, -f64::NAN, -0.0, 1.0]).for_each(|(to, x)| *to = x);
+        let (rows, order) = f.call(&m)?;
+        assert_eq!((rows[0], rows[4000], &order[..]), (-1.0, 1.0, &[3, 4, 2, 0, 5, 1][..]));
+        Ok(())
+    });
+}
