@@ -36,8 +36,9 @@ impl Toolchain {
     pub fn flags(self, target: &CpuTarget) -> Vec<&'static str> {
         // Without a time stamp, one source always gives the same bytes.
         let linking: &[_] = match self {
-            // Generated code has no constructors, so it needs no start files.
-            Self::Elf => &["-fPIC", "-nostartfiles", "-Wl,--as-needed", "-lm"],
+            // Generated code has no constructors, so it needs no start files. The other systems probe large
+            // frames unasked, so that none steps over the stack's guard page.
+            Self::Elf => &["-fPIC", "-fstack-clash-protection", "-nostartfiles", "-Wl,--as-needed", "-lm"],
             Self::Apple => &[],
             // GCC spills wide vectors with aligned moves, though it aligns Windows' stack to 16 bytes only.
             Self::MinGwGcc => &["-Wa,-muse-unaligned-vector-move", "-Wl,--no-insert-timestamp"],

@@ -74,8 +74,7 @@ impl Compiler {
         // not understand the letters of the folder's path.
         let (input, output) = ("kenaz.c", format!("kenaz.{DLL_EXTENSION}"));
         let (folder, toolchain) = (workshop.path(), self.toolchain());
-        fs::write(folder.join(input), [toolchain.prelude(), source].concat())
-            .map_err(|error| workshop.unusable(error))?;
+        workshop.write(input, &[toolchain.prelude(), source].concat())?;
         let mut command = self.command();
         command.current_dir(folder).env("TMPDIR", if cfg!(windows) { Path::new(".") } else { folder });
         let failed = |output| BuildError::Compiler { compiler: self.path.clone(), output };
@@ -103,7 +102,9 @@ impl Compiler {
             (None, None) => return false,
         };
         let is_foreign = macros.number("__SIZEOF_POINTER__") != Some(8)
-            || macros.number("_WIN64").is_some() != cfg!(windows);
+            || macros.number("_WIN64").is_some() != cfg!(windows)
+            || macros.number("__x86_64__").is_some() != cfg!(target_arch = "x86_64")
+            || macros.number("__aarch64__").is_some() != cfg!(target_arch = "aarch64");
         if is_old || is_foreign {
             tracing::warn!(compiler = %self.path.display(), is_old, is_foreign, "a C compiler is passed over");
             unsuitable().push(self.path.clone());
@@ -126,7 +127,12 @@ impl Compiler {
 
     /// A compiler that does not answer has none.
     fn macros(&self) -> Macros {
-        let answer = self.command().args(["-dM", "-E", "-x", "c", "-"]).output().map(|run| run.stdout);
+        let answer = self
+            .command()
+            .args(["-dM", "-E", "-x", "c", "-"])
+            .args(PROCESSOR_FLAGS)
+            .output()
+            .map(|run| run.stdout);
         Macros(String::from_utf8_lossy(&answer.unwrap_or_default()).into_owned())
     }
 

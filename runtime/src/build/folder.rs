@@ -43,9 +43,7 @@ impl Workshop {
     }
 
     fn create(parent: &Path) -> io::Result<Self> {
-        if os::largest_file() < Self::room_for("") {
-            return Err(io::Error::other("the process may write only small files"));
-        }
+        Self::check_file_limit("")?;
         let mut names = tempfile::Builder::new();
         names.prefix(WORKSHOP_PREFIX).disable_cleanup(true);
         let made = names.make_in(parent, |path| os::private_folders().create(path))?;
@@ -66,6 +64,12 @@ impl Workshop {
         &self.path
     }
 
+    /// Writes a source to a file in it.
+    pub(super) fn write(&self, name: &str, source: &str) -> Result<(), BuildError> {
+        let written = Self::check_file_limit(source).and_then(|()| fs::write(self.path.join(name), source));
+        written.map_err(|error| self.unusable(error))
+    }
+
     /// The error for a failure to write in it.
     pub(super) fn unusable(&self, reason: impl Display) -> BuildError {
         unusable(self.path.parent().unwrap_or(&self.path), reason)
@@ -78,6 +82,14 @@ impl Workshop {
         let share = vec![1; Self::room_for(source) as usize / FILES];
         let filled = (0..FILES).try_for_each(|k| fs::write(self.path.join(format!("room-{k}")), &share));
         filled.map_err(|error| self.unusable(error))
+    }
+
+    /// Writing past the limit would end the process.
+    fn check_file_limit(source: &str) -> io::Result<()> {
+        if os::largest_file() < Self::room_for(source) {
+            return Err(io::Error::other("the process may write only small files"));
+        }
+        Ok(())
     }
 
     fn room_for(source: &str) -> u64 {

@@ -63,3 +63,30 @@ fn grants_writing(_: &Path, name: &CStr) -> bool {
 fn grants_writing(_: &Path, _: &CStr) -> bool {
     false
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::os::{is_private, protects_its_entries};
+
+    #[test]
+    fn a_list_that_lets_another_user_write_exposes_a_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let name = CString::new(folder.path().as_os_str().as_bytes()).unwrap();
+        for (rights, is_safe) in [(0o5, true), (0o7, false)] {
+            // The version, and then a tag, rights and an id for the owner, a user, the group, the mask and the rest.
+            let entries = [(0x1, 0o7, 0), (0x2, rights, 54321), (0x4, 0, 0), (0x10, rights, 0), (0x20, 0, 0)];
+            let mut list = vec![2_u32];
+            list.extend(
+                entries.into_iter().flat_map(|(tag, rights, id): (u32, u32, u32)| [tag | (rights << 16), id]),
+            );
+            let (key, bytes) = (c"system.posix_acl_access", size_of_val(list.as_slice()));
+            // SAFETY: both names end in a zero, and the list has that many bytes.
+            if unsafe { libc::setxattr(name.as_ptr(), key.as_ptr(), list.as_ptr().cast(), bytes, 0) } != 0 {
+                assert!(std::env::var_os("CI").is_none(), "CI is set, and the folder takes no access list");
+                return eprintln!("skipping a test of access lists, which the temporary folder lacks");
+            }
+            assert_eq!([is_private(folder.path()), protects_its_entries(folder.path())], [is_safe; 2]);
+        }
+    }
+}

@@ -76,21 +76,23 @@ fn a_failing_compiler_is_an_error_with_its_output() {
 
 #[cfg(unix)]
 #[test]
-fn a_compiler_that_is_too_old_is_passed_over_unless_it_is_named() {
+fn a_compiler_that_is_too_old_or_foreign_is_passed_over_unless_it_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let compiler = folder.path().join("cc");
-    let macros = "#define __GNUC__ 9\n#define __SIZEOF_POINTER__ 8";
-    write_script(&compiler, &format!("[ $1 = -dM ] && echo '{macros}' && exit; echo bad value; exit 1"));
+    let pose_as = |release: u32, processor: &str| {
+        let macros =
+            format!("#define __GNUC__ {release}\n#define __SIZEOF_POINTER__ 8\n#define __{processor}__ 1");
+        write_script(&compiler, &format!("[ $1 = -dM ] && echo '{macros}' && exit; echo bad value; exit 1"));
+    };
     let search = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
-    assert_reports(&[("PATH", &search)], Ok("Some(Built)"));
-    assert_reports(&[("PATH", &folder.path())], Ok("Some(InMemory)"));
-    assert_reports(&[("KENAZ_CC", &compiler)], Err("bad value"));
-
-    write_script(
-        &compiler,
-        &format!("[ $1 = -dM ] && echo '{}' && exit; echo crashed; exit 1", macros.replace('9', "12")),
-    );
-    assert_reports(&[("PATH", &search)], Err("crashed"));
+    for (release, processor) in [(9, std::env::consts::ARCH), (12, "sparc")] {
+        pose_as(release, processor);
+        assert_reports(&[("PATH", &search)], Ok("Some(Built)"));
+        assert_reports(&[("PATH", &folder.path())], Ok("Some(InMemory)"));
+        assert_reports(&[("KENAZ_CC", &compiler)], Err("bad value"));
+    }
+    pose_as(12, std::env::consts::ARCH);
+    assert_reports(&[("PATH", &search)], Err("bad value"));
 }
 
 #[test]

@@ -91,11 +91,15 @@ fn a_bad_folder_does_not_hide_a_bad_compiler() {
 
 #[test]
 fn a_limit_on_the_size_of_files_does_not_end_the_process() {
-    let (folder, mut command) = (tempdir().unwrap(), Command::new("sh"));
-    command.args(["-c", r#"ulimit -f 1; exec "$0" "$@""#]).arg(env::current_exe().unwrap());
-    assert!(
-        finish(start_through(command, &folder.path().join("cache"), &[])).unwrap().contains("Some(InMemory)")
-    );
+    // In blocks of 512 bytes. The larger leaves room for a build only if its source is empty.
+    for blocks in [1, 2049] {
+        let (folder, mut command) = (tempdir().unwrap(), Command::new("sh"));
+        command
+            .args(["-c", &format!(r#"ulimit -f {blocks}; exec "$0" "$@""#)])
+            .arg(env::current_exe().unwrap());
+        let report = finish(start_through(command, &folder.path().join("cache"), &[])).unwrap();
+        assert!(report.contains("Some(InMemory)"), "{report}");
+    }
 }
 
 #[test]
