@@ -15,7 +15,7 @@ const GROUND_RADIUS: f32 = 200.0;
 
 fn main() -> Result<()> {
     let pixels =
-        kenaz::compile(program::render)?.call(&scene(), i64::from(HEIGHT), i64::from(WIDTH), DEPTH)?;
+        kenaz::compile(program::render)?.call(scene(), i64::from(HEIGHT), i64::from(WIDTH), DEPTH)?;
     image::save_buffer("ray_tracer.png", &pixels, WIDTH, HEIGHT, image::ColorType::Rgb8)
         .context("cannot write ray_tracer.png")?;
     println!("wrote ray_tracer.png");

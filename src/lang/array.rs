@@ -164,6 +164,7 @@ impl<A: Value, B: Value, E: Value<Cell = (A, B)>> Arr<E> {
     #[doc = example!(|m: Arr2<i32>| m.map_cells(|x| (x / 10, x % 10)).unzip_cells().1;
         &array![[12], [34]] => array![[2], [4]])]
     #[track_caller]
+    #[expect(clippy::type_complexity, reason = "an alias would hide what it gives")]
     pub fn unzip_cells(self) -> (Arr<E::WithCell<A>>, Arr<E::WithCell<B>>) {
         let _op = Operation::begin();
         let columns = self.columns();

@@ -34,8 +34,8 @@ fn runs_of_any_length_and_unrolled_axes_cover_the_space() {
                 assert!(f.call(&xs, run)? == want, "{shape:?} in runs of {run}");
             }
         }
-        fails(f.call(&numbers((1, 40)), 0), "by zero");
-        fails(f.call(&numbers((1, 40)), -20), "index -1 is out of range for length 40");
+        fails(f.call(numbers((1, 40)), 0), "by zero");
+        fails(f.call(numbers((1, 40)), -20), "index -1 is out of range for length 40");
         Ok(())
     });
 }

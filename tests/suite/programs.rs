@@ -156,7 +156,7 @@ fn alignment() {
         let f = compile_for(target, alignment::align)?;
         assert_eq!(*f.call(&reads, gene)?, *want);
         assert_eq!(*f.call(reads.slice(s![..3, ..]), &[])?, [0; 3]);
-        assert!(f.call(&reads, &vec![0; 20_000]).unwrap_err().to_string().contains("may overflow"));
+        assert!(f.call(&reads, vec![0; 20_000]).unwrap_err().to_string().contains("may overflow"));
         Ok(())
     });
 }

@@ -101,7 +101,7 @@ fn a_call_stops_inside_a_kernel_except_on_a_gpu() {
                 // This loop reads an array, but does not step through it.
                 &|| {
                     seeds(9)
-                        .map(|x| for_loop(n, x, |i, x| mix(x) + constant(&[5u32, 7]).at(i * (n & 0))))
+                        .map(|x| for_loop(n, x, |i, x| mix(x) + constant(&[5u32, 7]).at(i * (n & val(0i64)))))
                         .sum()
                 },
             ];
@@ -171,9 +171,8 @@ fn a_call_in_place_stops() {
 fn a_call_with_a_token_queues_few_kernels_ahead_of_a_device() -> Outcome {
     let target = Target::sim_with(Simulator::new(0));
     let f = compile_for(&target, |xs: Arr1<u32>, n: Val<i64>| for_loop(n, xs, |_, xs| xs.map(mix)))?;
-    let counters = |f: &Compiled<fn(Arr1<u32>, Val<i64>) -> Arr1<u32>>| {
-        f.call(&[1], 600).map(|_| target.take_counters().unwrap())
-    };
+    type Steps = fn(Arr1<u32>, Val<i64>) -> Arr1<u32>;
+    let counters = |f: &Compiled<Steps>| f.call(&[1], 600).map(|_| target.take_counters().unwrap());
     let (plain, paced) = (counters(&f)?, counters(&f.cancelled_by(&CancelToken::new()))?);
     assert!(plain.launches >= 600 && plain.waits == 1 && paced.waits >= 8, "{plain:?} and {paced:?}");
     Ok(())

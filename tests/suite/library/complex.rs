@@ -40,7 +40,7 @@ fn complex_arithmetic_is_right_up_to_the_ends_of_the_range() {
         let narrow =
             |zs: &[Complex64]| Vec::from_iter(zs.iter().map(|z| Complex::new(z.re as f32, z.im as f32)));
         let (zs, ws) = (wide(1), wide(2));
-        let (results, sums) = f.call(&narrow(&zs), &narrow(&ws))?;
+        let (results, sums) = f.call(narrow(&zs), narrow(&ws))?;
         let want = zs.iter().zip(&ws).flat_map(|(&z, &w)| operations_on_host(z, w));
         let dot: Complex64 = zs.iter().zip(&ws).map(|(z, w)| z * w).sum();
         let got = Vec::from_iter(results.iter().flatten().chain(&sums).flat_map(|z| [z.re, z.im]));

@@ -83,7 +83,7 @@ fn systems_are_solved_and_bad_ones_fail() {
         for n in [0, 1, 2, 19] {
             let (l, x) = (factor(n, 1), Array1::from(noise(n, 2)));
             let [b, c] = [l.dot(&x), l.t().dot(&x)].map(|side| side.mapv(|x| x as f32));
-            let got = f.call(&lower_half(&l.dot(&l.t())), &lower_half(&l), lower_half(&l).t(), [&b, &c])?;
+            let got = f.call(lower_half(&l.dot(&l.t())), lower_half(&l), lower_half(&l).t(), [&b, &c])?;
             assert_eq!(got.0.shape(), [n, n]);
             assert_close(&got.0, l.as_slice().unwrap(), 1e-5);
             assert_close(&[&got.1[..], &got.2].concat(), &x.to_vec().repeat(2), 1e-5);

@@ -87,7 +87,7 @@ fn sorts_by_a_key_and_by_a_comparison_are_stable() {
             let rows_of = |records: &[Record]| {
                 Array2::from_shape_fn((len, 2), |(i, j)| records[i].serial.to_le_bytes()[j])
             };
-            let (by_key, by_comparison) = f.call(&records, &rows_of(&records))?;
+            let (by_key, by_comparison) = f.call(&records, rows_of(&records))?;
             for ((got, rows), want) in [
                 (by_key, sorted_by(&records, |a, b| (a.flag, a.score).cmp(&(b.flag, b.score)))),
                 (by_comparison, sorted_by(&records, |a, b| b.score.cmp(&a.score))),

@@ -31,7 +31,7 @@ fn rows_are_summarised_however_large_or_strange() {
         let f = compile_for(target, |m: Arr2<f32>| m.map(|row| (summary(row), row.softmax())).unzip())?;
         let of_rows = |rows: usize, cells: &[f64]| {
             let narrow = cells.iter().map(|&x| x as f32).collect();
-            f.call(&Array2::from_shape_vec((rows, cells.len() / rows), narrow).unwrap())
+            f.call(Array2::from_shape_vec((rows, cells.len() / rows), narrow).unwrap())
         };
         // A mean far above the spread defeats a variance from the sum of squares, and a plain exponential.
         for (rows, len, offset) in [(40, 2, 0.0), (3, 300, 0.0), (2, 70, 1e6), (2, 70, -500.0)] {
@@ -67,7 +67,7 @@ fn rows_are_summarised_however_large_or_strange() {
                 1e-6,
             );
         }
-        assert_eq!(f.call(&Array2::zeros((0, 3)))?.1.shape(), [0, 3]);
+        assert_eq!(f.call(Array2::zeros((0, 3)))?.1.shape(), [0, 3]);
         Ok(())
     });
 }
