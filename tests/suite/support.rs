@@ -168,8 +168,9 @@ fn target(name: &str) -> Option<Target> {
         "" => target,
         "optimised" => target.optimise(true),
         "clang" => clang()?,
-        "unoptimised" => quickly_built(target.optimise(false)),
-        "versions" => quickly_built(target),
+        // These have many kernels, which a C compiler would take long over.
+        "unoptimised" => target.optimise(false).tier(Tier::Cranelift),
+        "versions" => target.tier(Tier::Cranelift),
         "cranelift" => target.tier(Tier::Cranelift),
         "webgpu" => webgpu()?,
         bits => target.vector_bits(bits.parse().expect("a width of vector")),
