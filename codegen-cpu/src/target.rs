@@ -60,7 +60,7 @@ impl CpuTarget {
             polls: false,
             streaming_bytes: 8 << 20,
             cache_bytes,
-            function_nodes: 12_000,
+            function_nodes: 48_000,
             chunk_work: 1 << 18,
             is_for_cranelift: false,
         }

@@ -30,7 +30,12 @@ pub(super) struct Limits {
 impl Limits {
     pub(super) fn of(target: &CpuTarget) -> Self {
         let function = target.function_nodes;
-        Self { function, statement: function / 3, run: function / 8, uses: function / 32 }
+        Self {
+            function,
+            statement: function / 3,
+            run: (function / 8).min(1500),
+            uses: (function / 32).min(375),
+        }
     }
 
     pub(super) fn is_huge(self, block: Block) -> bool {

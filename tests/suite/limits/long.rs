@@ -61,7 +61,7 @@ fn every_shape_is_split_into_small_functions_that_give_the_same_results() -> Out
 
 #[test]
 fn a_long_closure_is_split_and_fails_where_it_should() -> Outcome {
-    const STEPS: u32 = 1_200;
+    const STEPS: u32 = 4_800;
     let line = line!() + 3;
     let program = |xs: Arr1<u32>, table: Arr1<u32>| {
         let stirred = (0..STEPS).fold(table.at(0), |x, k| (x ^ (x >> 7)) * (2 * k + 1));
@@ -70,7 +70,7 @@ fn a_long_closure_is_split_and_fails_where_it_should() -> Outcome {
     let arena = Bump::new();
     let [whole, split] =
         code(&arena, kenaz::trace(program)?, &CpuTarget::new(Isa::Avx2)).map(|code| largest(&code));
-    assert!(whole > 3_600 && split < 500, "{whole} to {split}");
+    assert!(whole > 14_400 && split < 500, "{whole} to {split}");
 
     let stirred = (0..STEPS).fold(5, |x: u32, k| (x ^ (x >> 7)).wrapping_mul(2 * k + 1));
     let f = compile_for(&quick_cpu(), program)?;
