@@ -173,7 +173,7 @@ fn target(name: &str) -> Option<Target> {
         "versions" => target.tier(Tier::Cranelift),
         "cranelift" => target.tier(Tier::Cranelift),
         "webgpu" => webgpu()?,
-        bits => target.vector_bits(bits.parse().expect("a width of vector")),
+        bits => quickly_built(target).vector_bits(bits.parse().expect("a width of vector")),
     })
 }
 
