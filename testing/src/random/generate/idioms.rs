@@ -39,16 +39,21 @@ impl Generator {
     /// `vector`, of `part * copies` elements, by the quotient and the remainder of the other index.
     fn pass(&mut self, vector: VarId, part: Atom, copies: Atom) -> VarId {
         let run = if self.chance(40) { Atom::size(self.one_of(&[4, 8, 16, 17])) } else { self.size(40) };
-        let run = self.op(Max, [run, ONE]);
+        let run = if self.takes_risk() { run } else { self.op(Max, [run, ONE]) };
         let (short_axis, element) = (usize::from(self.chance(35)), Type::scalar(self.prim_of(vector)));
         let mut space = [copies, part];
         space.rotate_left(short_axis);
         let matrix = self.map_one(&space, |g, at| {
             let (copy, column) = (at[short_axis], at[1 - short_axis]);
-            let places = [g.op(Div, [column, run]), g.op(Rem, [column, run]), g.op(Add, [column, part])];
+            let [quotient, remainder] = [Div, Rem].map(|op| g.op(op, [column, run]));
+            let places = [quotient, remainder, g.op(Sub, [column, remainder]), g.op(Add, [column, part])];
             let reads = places.map(|place| g.index(vector, &[place]));
             g.offer_index(column, part);
             g.offer(reads);
+            if g.chance(25) {
+                g.offer_index(copy, copies);
+                g.produce_some();
+            }
             for _ in 0..g.rng.usize(0..=6) {
                 g.arithmetic();
             }

@@ -24,7 +24,6 @@ mod nests;
 mod scalars;
 mod scope;
 mod sharing;
-mod shuffles;
 mod stencils;
 mod updates;
 
@@ -73,7 +72,6 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (10, Generator::view),
     (3, Generator::fresh_array),
     (3, Generator::reshape),
-    (2, Generator::shuffle),
     (3, Generator::row),
     (10, Generator::reduce),
     (2, Generator::shared_inputs),
@@ -94,7 +92,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (4, Generator::stencils),
     (3, Generator::nest),
     (2, Generator::product),
-    (4, Generator::passes),
+    (6, Generator::passes),
     (3, Generator::recurrence),
     (8, Generator::arithmetic),
 ];
