@@ -1,5 +1,8 @@
 //! The tests of the public interface, in one binary so that they link once.
 
+// A test of the limit on axes nests `Arr` 65 deep.
+#![recursion_limit = "256"]
+
 mod api;
 mod checks;
 mod examples;

@@ -204,3 +204,19 @@ fn too_many_axes_are_refused() {
     });
     refused_everywhere(&program, TOO_MANY_AXES, 7);
 }
+
+#[test]
+fn a_closure_that_makes_too_many_axes_is_refused() {
+    const LINE: u32 = line!() + 2;
+    fn five_more<E: Value>(element: E) -> Arr<Arr<Arr<Arr<Arr<E>>>>> {
+        generate_nd([1; 5], |_| element)
+    }
+    fn twenty_more(element: impl Value) -> impl Value {
+        five_more(five_more(five_more(five_more(element))))
+    }
+    let too_deep = |x: Val<u8>| five_more(twenty_more(twenty_more(twenty_more(x)))).len();
+    on_every_target(|target| {
+        assert_refusal(&compile_for(target, too_deep).unwrap_err(), TOO_MANY_AXES, LINE);
+        Ok(())
+    });
+}
