@@ -1,13 +1,13 @@
 //! Everything that names a type of `ndarray`. A new version of it needs another file like this one,
 //! and no change elsewhere.
 
-use kenaz_ir::Failure;
+use kenaz_ir::{ArrayValue, Failure};
 use kenaz_runtime::{Arg, Buffer};
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Axis, Data, DataMut, Dim, Dimension};
 
 use super::frame::{Args, ArrayResult, Places, Results};
 use super::{Array, Dense, Dest, Error, Input, Lent, Plain, dest, input};
-use crate::Arr;
+use crate::{Arr, Embed, IntoValue, Nest, constant_columns};
 
 type Rank<const RANK: usize> = Dim<[usize; RANK]>;
 
@@ -63,6 +63,27 @@ destinations! {
     [S: DataMut<Elem = H>] &mut ArrayBase<S, Rank<RANK>, H>,
     [] ArrayViewMut<'_, H, Rank<RANK>>,
     [] &mut ArrayRef<H, Rank<RANK>>,
+}
+
+macro_rules! constants {
+    ($([$($generics:tt)*] $array:ty,)+) => {$(
+        impl<H, const RANK: usize, $($generics)*> Embed for $array
+        where
+            H: Copy + IntoValue<Value: Plain<Host = H> + Nest<RANK>>,
+            Rank<RANK>: Dimension,
+        {
+            type Array = <H::Value as Nest<RANK>>::Array;
+
+            fn into_columns(self) -> Vec<ArrayValue> {
+                constant_columns(self.iter().copied(), self.shape())
+            }
+        }
+    )+};
+}
+
+constants! {
+    [S: Data<Elem = H>] &ArrayBase<S, Rank<RANK>>,
+    [] ArrayView<'_, H, Rank<RANK>>,
 }
 
 fn offer<'a, E: Plain, D: Dimension>(array: &'a mut ArrayRef<E::Host, D>, places: &mut Places<'a>) {

@@ -4,7 +4,6 @@ use std::array;
 use std::collections::VecDeque;
 
 use kenaz_ir::{ArrayValue, Atom, Op, ScalarOp};
-use ndarray::{ArrayBase, ArrayView, Data, Dim, Dimension};
 
 use super::trace::{self, Mistake};
 use super::value::{assemble, parts};
@@ -133,38 +132,22 @@ pub fn constant<D: Embed>(data: D) -> D::Array {
     assemble(data.into_columns().into_iter().flat_map(|column| emit::push(Op::Constant(column))))
 }
 
-impl<H, const N: usize> Embed for ArrayView<'_, H, Dim<[usize; N]>>
-where
-    H: Copy + IntoValue<Value: Plain<Host = H> + Nest<N>>,
-    Dim<[usize; N]>: Dimension,
-{
-    type Array = <H::Value as Nest<N>>::Array;
-
-    fn into_columns(self) -> Vec<ArrayValue> {
-        let mut scalars = Leaves(VecDeque::new());
-        self.iter().for_each(|element| element.into_value().write_leaves(&mut scalars));
-        let parts = Leaf::parts_of::<H::Value>();
-        // See Note [Values without leaves].
-        scalars.0.resize(self.len() * parts.len(), Atom::Const(false.into()));
-        let column = |(position, part): (usize, &Leaf)| {
-            let atoms = scalars.0.iter().skip(position).step_by(parts.len());
-            let constants = atoms.map(|atom| atom.as_const().expect("host data is constant"));
-            ArrayValue::new(part.prim, self.shape().to_vec(), constants)
-        };
-        parts.iter().enumerate().map(column).collect()
-    }
-}
-
-impl<H, S: Data<Elem = H>, const N: usize> Embed for &ArrayBase<S, Dim<[usize; N]>>
-where
-    H: Copy + IntoValue<Value: Plain<Host = H> + Nest<N>>,
-    Dim<[usize; N]>: Dimension,
-{
-    type Array = <H::Value as Nest<N>>::Array;
-
-    fn into_columns(self) -> Vec<ArrayValue> {
-        self.view().into_columns()
-    }
+/// The columns of elements that come in row-major order.
+pub(crate) fn constant_columns<H: IntoValue>(
+    elements: impl ExactSizeIterator<Item = H>,
+    shape: &[usize],
+) -> Vec<ArrayValue> {
+    let (count, parts) = (elements.len(), Leaf::parts_of::<H::Value>());
+    let mut scalars = Leaves(VecDeque::new());
+    elements.for_each(|element| element.into_value().write_leaves(&mut scalars));
+    // See Note [Values without leaves].
+    scalars.0.resize(count * parts.len(), Atom::Const(false.into()));
+    let column = |(position, part): (usize, &Leaf)| {
+        let atoms = scalars.0.iter().skip(position).step_by(parts.len());
+        let constants = atoms.map(|atom| atom.as_const().expect("host data is constant"));
+        ArrayValue::new(part.prim, shape.to_vec(), constants)
+    };
+    parts.iter().enumerate().map(column).collect()
 }
 
 macro_rules! vectors {
@@ -173,7 +156,7 @@ macro_rules! vectors {
             type Array = Arr<H::Value>;
 
             fn into_columns(self) -> Vec<ArrayValue> {
-                ndarray::aview1(self).into_columns()
+                constant_columns(self.iter().copied(), &[self.len()])
             }
         }
     )+};

@@ -32,6 +32,7 @@ mod view;
 
 pub use boundary::{Boundaries, Boundary, IndexFunction};
 pub use control::{assert, cond, debug_print, for_loop, select, switch, while_loop};
+pub(crate) use create::constant_columns;
 pub use create::{Embed, constant, generate, generate_2d, generate_nd, iota, replicate, stack};
 pub use function::{Function, function};
 pub(crate) use function::{Traced, define_function, trace_program};
