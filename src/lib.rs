@@ -37,7 +37,8 @@
 //!
 //! What this documentation leaves out is not part of the API, though it may be `pub`. So a trait with hidden
 //! methods, such as [`trait@Value`] or [`Input`], is implemented only by kenaz and its derive macro. The operations
-//! of the IR and of ImpCode are exhaustive enums, so that a new one breaks the build of a pass that would miss it.
+//! and scalar types of the IR and of ImpCode are exhaustive enums, so that a new one breaks the build of a pass that
+//! would miss it.
 
 // The code of `#[derive(Value)]` names this crate as its users do.
 extern crate self as kenaz;

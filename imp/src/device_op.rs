@@ -196,6 +196,7 @@ pub struct NamedSize {
 
 /// What a [`NamedSize`] is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum SizeClass {
     /// The amount of work at which one version of some code gives way to another.
     Threshold,

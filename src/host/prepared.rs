@@ -37,7 +37,7 @@ impl CompiledProgram {
     /// Copies a value for each parameter to where the program runs.
     ///
     /// # Errors
-    /// If the values do not fit the parameters, or there is no room for them.
+    /// If there is no room for them, or the device fails.
     pub fn prepare(&self, args: &[Value]) -> Result<PreparedCall, Error> {
         let upload = |device, array: &ArrayValue| -> Result<_, Error> {
             Ok(Resident::upload(device, &Buffer::from_value(array)?.view())?)
@@ -57,7 +57,7 @@ impl PreparedCall {
     /// Makes the call, drops its results, and tells how long it took.
     ///
     /// # Errors
-    /// If the program or its device fails, or the call is cancelled.
+    /// If the values do not fit the parameters, the program or its device fails, or the call is cancelled.
     pub fn time(&self) -> Result<Duration, Error> {
         self.time_of(&self.program)
     }

@@ -241,6 +241,7 @@ impl Device for GpuDevice {
             SizeClass::GroupCount => self.group_count,
             SizeClass::Tile => 16,
             SizeClass::LocalBytes => self.max_size(class),
+            _ => panic!("a GPU has no size of the class {class}"),
         }
     }
 
@@ -251,6 +252,7 @@ impl Device for GpuDevice {
             SizeClass::GroupCount => self.target.max_groups_per_dimension.into(),
             SizeClass::Tile => self.target.max_group_size.isqrt().into(),
             SizeClass::LocalBytes => self.target.max_local_bytes.into(),
+            _ => panic!("a GPU has no size of the class {class}"),
         }
     }
 
