@@ -125,7 +125,7 @@ fn own_work(instr: Instr) -> u64 {
         return UNKNOWN;
     }
     let mut work = 0;
-    for_each_node(instr, &mut |node| {
+    instr.for_each_node(|node| {
         work += u64::from(matches!(node, Expr::Op(..) | Expr::Vector(..) | Expr::Load(..)));
     });
     work
@@ -137,20 +137,9 @@ fn is_masked(body: Block) -> bool {
     let mut is_masked = false;
     for_each_stmt(body, &mut |stmt| {
         is_masked |= matches!(stmt.instr, Instr::StoreMasked { .. });
-        for_each_node(stmt.instr, &mut |node| {
-            is_masked |= matches!(node, Expr::Vector(VectorOp::Load, _, [_, _]))
-        });
+        stmt.instr.for_each_node(|node| is_masked |= matches!(node, Expr::Vector(VectorOp::Load, _, [_, _])));
     });
     is_masked
-}
-
-/// Visits each node of an instruction's own expressions.
-fn for_each_node<'a>(instr: Instr<'a>, visit: &mut impl FnMut(Expr<'a>)) {
-    instr.for_each_part(|part| {
-        if let Part::Expr(expr) = part {
-            expr.for_each_node(visit);
-        }
-    });
 }
 
 /// By how much each variable of a loop's body grows in a trip, if by a constant. The others do not change.
@@ -199,7 +188,7 @@ impl Strides {
             Instr::If { yes, no, .. } => self.steps_through_an_array(yes) && self.steps_through_an_array(no),
             _ => {
                 let mut found = false;
-                for_each_node(instr, &mut |node| match node {
+                instr.for_each_node(|node| match node {
                     Expr::Load(memory, &index) => found |= self.moves(Expr::Offset(memory, &index)),
                     Expr::Vector(VectorOp::Load, _, &[address]) => found |= self.moves(address),
                     _ => {}

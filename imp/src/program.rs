@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use kenaz_ir::{ArrayValue, Fault, Prim, Span};
 
 use crate::{
-    Block, Callee, DeviceQuery, Expr, Group, Instr, LocalMemory, NamedSize, Part, Query, SizeId, Type, Var,
+    Block, Callee, DeviceQuery, Expr, Group, Instr, LocalMemory, NamedSize, Query, SizeId, Type, Var,
     for_each_stmt, free_vars,
 };
 
@@ -150,13 +150,7 @@ impl<'a> Kernel<'a> {
         let callees = program.callees(self.body).into_iter().map(|position| &program.functions[position]);
         for (body, results) in [(self.body, &[][..])].into_iter().chain(callees.map(|f| (f.body, f.results)))
         {
-            for_each_stmt(body, &mut |stmt| {
-                stmt.instr.for_each_part(|part| {
-                    if let Part::Expr(value) = part {
-                        note(value);
-                    }
-                });
-            });
+            for_each_stmt(body, &mut |stmt| stmt.instr.for_each_expr(&mut note));
             results.iter().copied().for_each(&mut note);
         }
         uses.into_iter().collect()

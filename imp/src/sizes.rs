@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, RangeInclusive};
 
-use crate::{DeviceQuery, Expr, NamedSize, Part, Program, Query, SizeClass, for_each_stmt};
+use crate::{DeviceQuery, Expr, NamedSize, Program, Query, SizeClass, for_each_stmt};
 
 /// A setting for each of a program's named sizes, in the order of [`SizeId`](crate::SizeId).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl Sizes {
         };
         let mut sizes: Vec<_> = program.sizes.iter().map(setting).collect();
         if !sizes.is_empty() {
-            for_each_expr(program, &mut |node| {
+            for_each_node(program, &mut |node| {
                 if let Expr::Query(Query::Device(DeviceQuery::GetSize(size))) = node {
                     sizes[size.0].is_read = true;
                 }
@@ -129,16 +129,10 @@ impl Deref for Sizes {
     }
 }
 
-fn for_each_expr<'a>(program: &Program<'a>, f: &mut impl FnMut(Expr<'a>)) {
+fn for_each_node<'a>(program: &Program<'a>, f: &mut impl FnMut(Expr<'a>)) {
     for function in &program.functions {
         function.results.iter().for_each(|result| result.for_each_node(f));
-        for_each_stmt(function.body, &mut |stmt| {
-            stmt.instr.for_each_part(|part| {
-                if let Part::Expr(value) = part {
-                    value.for_each_node(f);
-                }
-            });
-        });
+        for_each_stmt(function.body, &mut |stmt| stmt.instr.for_each_node(&mut *f));
     }
 }
 

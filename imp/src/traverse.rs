@@ -66,6 +66,20 @@ impl<'a> Instr<'a> {
         }
     }
 
+    /// Visits each value that it reads, but not those of its nested blocks.
+    pub fn for_each_expr(self, mut f: impl FnMut(Expr<'a>)) {
+        self.for_each_part(|part| {
+            if let Part::Expr(expr) = part {
+                f(expr);
+            }
+        });
+    }
+
+    /// Visits each node of those values.
+    pub fn for_each_node(self, mut f: impl FnMut(Expr<'a>)) {
+        self.for_each_expr(|expr| expr.for_each_node(&mut f));
+    }
+
     /// The kernel that it launches, if any.
     pub fn kernel(self) -> Option<&'a Kernel<'a>> {
         match self {

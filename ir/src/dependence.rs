@@ -1,6 +1,6 @@
-//! Which values depend on which.
+//! Which values depend on which. The queries that name `rustc_hash`'s types are not part of the API.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Body, Op, SegKind, Stmt, VarId, Vars};
 
@@ -9,6 +9,7 @@ impl Body {
     ///
     /// A statement that mentions such a variable makes its results dependent, and also the state of
     /// its loop and the operands of its operators. An index depends on nothing, even if its extent does.
+    #[doc(hidden)]
     pub fn dependents(&self, vars: &Vars, roots: &[VarId]) -> FxHashSet<VarId> {
         let mut found: FxHashSet<_> = roots.iter().copied().collect();
         self.for_each_stmt(&mut |stmt| {
@@ -19,10 +20,19 @@ impl Body {
         });
         found
     }
+
+    /// How often the body mentions each variable, at any depth. Those it never mentions are absent.
+    #[doc(hidden)]
+    pub fn mentions(&self, vars: &Vars) -> FxHashMap<VarId, usize> {
+        let mut counts = FxHashMap::default();
+        self.for_each_use(vars, &mut |var| *counts.entry(var).or_default() += 1);
+        counts
+    }
 }
 
 impl Stmt {
     /// Whether the statement mentions one of `set`, at any depth.
+    #[doc(hidden)]
     pub fn uses_any(&self, vars: &Vars, set: &FxHashSet<VarId>) -> bool {
         let mut found = false;
         self.for_each_use(vars, &mut |var| found = found || set.contains(&var));

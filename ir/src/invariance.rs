@@ -303,10 +303,6 @@ fn is_plain(vars: &Vars, stmt: &Stmt) -> bool {
     plain
 }
 
-fn may_fail(stmt: &Stmt) -> bool {
-    stmt.op.any(&mut |op| matches!(op, Op::Check(_)))
-}
-
 /// Whether an earlier check may be what makes a statement safe.
 fn has_precondition(vars: &Vars, stmt: &Stmt) -> bool {
     !matches!(&stmt.op, Op::Scalar(op, operands) if !op.divides(vars.prim(operands[0])))
@@ -383,7 +379,7 @@ impl<'p> Splitter<'_, 'p> {
             let protects = is_guarded && (own != Side::Rest || side.is_none());
             let is_used =
                 stmt.results.iter().any(|result| needed.contains(result) && !given.contains(result));
-            if is_used || (side == Some(own) || protects) && may_fail(stmt) {
+            if is_used || (side == Some(own) || protects) && stmt.op.contains_check() {
                 stmt.for_each_use(self.vars, &mut |var| _ = needed.insert(var));
                 is_guarded |= has_precondition(self.vars, stmt);
                 if side.is_some() { &mut slice.step } else { &mut slice.setup }.push(stmt);

@@ -170,6 +170,11 @@ impl Op {
         found
     }
 
+    /// Whether this operation is a [`Check`](Op::Check), or has one nested in it at any depth.
+    pub fn contains_check(&self) -> bool {
+        self.any(&mut |op| matches!(op, Op::Check(_)))
+    }
+
     /// Whether the operation must run even if nothing uses its results: it may print or reach
     /// an `assert`.
     pub fn is_observable(&self, functions: &[Function]) -> bool {

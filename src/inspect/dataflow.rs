@@ -287,7 +287,7 @@ impl<'a> Walk<'_, 'a> {
                 Instr::Call { args, .. } => direct.reads.extend(args.iter().flat_map(|&arg| roots(arg))),
                 _ => {}
             }
-            for_each_node(stmt.instr, |node| {
+            stmt.instr.for_each_node(|node| {
                 if let Expr::Load(memory, &index) = node {
                     direct.reads.push(self.element(memory, index));
                 }
@@ -334,7 +334,7 @@ fn cell_blocks(function: &Function) -> FxHashSet<Var> {
             }
             _ => {}
         }
-        for_each_node(stmt.instr, |node| count_use(node, &mut count));
+        stmt.instr.for_each_node(|node| count_use(node, &mut count));
     });
     own.retain(|var| other_uses.get(var) == Some(&0));
     own
@@ -346,14 +346,6 @@ fn count_use(node: Expr, count: &mut impl FnMut(Var, isize)) {
         Expr::Load(var, Expr::Const(_)) | Expr::Query(Query::Address(var)) => count(var, -1),
         _ => {}
     }
-}
-
-fn for_each_node<'a>(instr: Instr<'a>, mut f: impl FnMut(Expr<'a>)) {
-    instr.for_each_part(|part| {
-        if let Part::Expr(value) = part {
-            value.for_each_node(&mut f);
-        }
-    });
 }
 
 /// Each slot, with its position and the first of the words that it is flattened to.

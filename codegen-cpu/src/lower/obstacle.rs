@@ -95,9 +95,7 @@ fn against_lockstep(vars: &Vars, stmt: &Stmt) -> Option<Obstacle> {
 
 fn is_total(vars: &Vars, op: &Op) -> bool {
     match op {
-        Op::Scalar(op, operands) => {
-            !op.divides(vars.prim(operands[0])) || operands[1].as_int().is_some_and(|divisor| divisor != 0)
-        }
+        Op::Scalar(op, operands) => op.is_total(vars, operands),
         Op::If { .. } => true,
         _ => false,
     }

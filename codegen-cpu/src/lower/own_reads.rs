@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use kenaz_imp::Var;
 use kenaz_imp::lower::Array;
 use kenaz_ir::{Atom, Body, Op, SegOp, VarId, Vars};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::nest::Nest;
 
@@ -20,8 +20,7 @@ pub(super) fn own_reads<'m>(vars: &Vars, map: &'m SegOp) -> IndexMap<VarId, Vec<
             reads.entry(*array).or_default().push(within_row);
         }
     });
-    let mut mentions = FxHashMap::<VarId, usize>::default();
-    map.body.for_each_use(vars, &mut |var| *mentions.entry(var).or_default() += 1);
+    let mut mentions = map.body.mentions(vars);
     map.body.for_each_binder(vars, &mut |var| _ = mentions.remove(&var));
     reads.retain(|array, reads| mentions.get(array) == Some(&reads.len()));
     reads

@@ -47,11 +47,7 @@ fn find_shared(pieces: &[Piece], shared: &mut Vec<Var>) {
         match piece {
             Piece::Run(run) => shared.extend(free_vars(run)),
             Piece::Control { stmt, blocks, .. } => {
-                stmt.instr.for_each_part(|part| {
-                    if let Part::Expr(expr) = part {
-                        expr.for_each_var(&mut |var| shared.push(var));
-                    }
-                });
+                stmt.instr.for_each_expr(|expr| expr.for_each_var(&mut |var| shared.push(var)));
                 blocks.iter().for_each(|pieces| find_shared(pieces, shared));
             }
         }

@@ -1,7 +1,7 @@
 //! What must be known of a block of lanes before its first statement is translated, because a loop
 //! carries it backwards.
 
-use kenaz_imp::{Block, Expr, Instr, LaneOp, Part, Type, Var, for_each_stmt, free_vars};
+use kenaz_imp::{Block, Expr, Instr, LaneOp, Type, Var, for_each_stmt, free_vars};
 use kenaz_ir::{Prim, ScalarOp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -82,13 +82,7 @@ pub(super) fn assigned_in(block: Block) -> FxHashSet<Var> {
 
 /// Visits the outermost expressions of the statements at any depth.
 pub(super) fn for_each_expr<'a>(block: Block<'a>, f: &mut impl FnMut(Expr<'a>)) {
-    for_each_stmt(block, &mut |stmt| {
-        stmt.instr.for_each_part(|part| {
-            if let Part::Expr(expr) = part {
-                f(expr);
-            }
-        });
-    });
+    for_each_stmt(block, &mut |stmt| stmt.instr.for_each_expr(&mut *f));
 }
 
 /// Something that lanes may disagree on.

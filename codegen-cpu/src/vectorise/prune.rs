@@ -1,6 +1,6 @@
 //! Drops the variables of a block on which no effect depends, and the branches that this empties.
 
-use kenaz_imp::{Block, Builder, Expr, Instr, Part, Rewrite, Var, for_each_stmt, free_vars};
+use kenaz_imp::{Block, Builder, Expr, Instr, Rewrite, Var, for_each_stmt, free_vars};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) fn prune<'a>(b: &Builder<'a>, block: Block<'a>) -> Block<'a> {
@@ -11,11 +11,7 @@ pub(super) fn prune<'a>(b: &Builder<'a>, block: Block<'a>) -> Block<'a> {
             Some(var) => sources.entry(var).or_default(),
             None => &mut pending,
         };
-        stmt.instr.for_each_part(|part| {
-            if let Part::Expr(expr) = part {
-                expr.for_each_var(&mut |var| reader.push(var));
-            }
-        });
+        stmt.instr.for_each_expr(|expr| expr.for_each_var(&mut |var| reader.push(var)));
     });
     let mut needed = FxHashSet::default();
     while let Some(var) = pending.pop() {

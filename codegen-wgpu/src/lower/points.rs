@@ -5,7 +5,7 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand, scalars};
-use kenaz_ir::{Atom, Op, PerfectNest, Schedule, SegKind, SegOp, Stmt, VarId};
+use kenaz_ir::{Atom, PerfectNest, Schedule, SegKind, SegOp, Stmt, VarId};
 
 use super::map::schedule;
 use super::nest::Nest;
@@ -46,7 +46,7 @@ impl<'m, 'n, 'a, 'p> Points<'m, 'n, 'a, 'p> {
             let light: Vec<_> = inner.before.iter().chain(inner.after).collect();
             let results = points.map.body.results.iter().copied().zip(points.outputs.iter().copied());
             let own: Vec<_> = results.filter(|(_, output)| output.shape.len() == 1).collect();
-            let can_fail = light.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Check(_))));
+            let can_fail = light.iter().any(|stmt| stmt.op.contains_check());
             let indices = &points.map.body.params;
             points.outer.push(Level { indices, light });
 

@@ -9,7 +9,7 @@
 //! thread may be writing the neighbouring element.
 
 use indexmap::IndexMap;
-use kenaz_imp::{AtomicOp, Block, DeviceOp, Expr, Instr, Part, StoreHint, Type, for_each_stmt};
+use kenaz_imp::{AtomicOp, Block, DeviceOp, Expr, Instr, StoreHint, Type, for_each_stmt};
 use kenaz_ir::Prim;
 
 use super::points_to::{PointsTo, Root};
@@ -74,13 +74,9 @@ pub(super) fn needs(body: Block, points_to: &PointsTo) -> Vec<(Root, Needs)> {
             }
             _ => {}
         }
-        stmt.instr.for_each_part(|part| {
-            if let Part::Expr(value) = part {
-                value.for_each_node(&mut |node| {
-                    if let Expr::Load(memory, _) = node {
-                        note(points_to.roots(memory.into()), &|_| read);
-                    }
-                });
+        stmt.instr.for_each_node(|node| {
+            if let Expr::Load(memory, _) = node {
+                note(points_to.roots(memory.into()), &|_| read);
             }
         });
     });

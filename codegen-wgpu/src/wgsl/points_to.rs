@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use indexmap::IndexSet;
-use kenaz_imp::{Expr, Instr, Kernel, Part, Query, Type, Use, Var, for_each_stmt};
+use kenaz_imp::{Expr, Instr, Kernel, Query, Type, Use, Var, for_each_stmt};
 use kenaz_ir::Prim;
 use rustc_hash::FxHashMap;
 
@@ -87,13 +87,7 @@ impl<'u> PointsTo<'u> {
                 Instr::Allocate { memory, .. } => found.push((memory, Root::Arena(memory.ty.prim()))),
                 _ => {}
             }
-            stmt.instr.for_each_part(|part| {
-                if let Part::Expr(value) = part {
-                    value.for_each_node(&mut |node| {
-                        compares |= matches!(node, Expr::Query(Query::Address(_)))
-                    });
-                }
-            });
+            stmt.instr.for_each_node(|node| compares |= matches!(node, Expr::Query(Query::Address(_))));
         });
         this.roots.extend(found.iter().map(|&(_, root)| root));
         while let Some((var, root)) = found.pop() {

@@ -71,9 +71,7 @@ impl Builder {
         let mut lifted = Substitution::default();
         for stmt in &body.stmts {
             let Op::Scalar(op, operands) = &stmt.op else { continue };
-            let total = !op.divides(self.vars.prim(operands[0]))
-                || operands[1].as_int().is_some_and(|divisor| divisor != 0);
-            if total
+            if op.is_total(&self.vars, operands)
                 && needed.contains(&stmt.results[0].into())
                 && !operands.iter().any(|&operand| mentions(inner, operand))
             {

@@ -1,6 +1,7 @@
 //! The scalar operations, their names and their types.
 
 use super::{Prim, StencilOp};
+use crate::{Atom, Vars};
 
 /// An operation on scalars. Operands have one type, unless the variant says otherwise, and
 /// integers wrap.
@@ -247,5 +248,10 @@ impl ScalarOp {
     /// other scalar operation is total.
     pub const fn divides(self, prim: Prim) -> bool {
         matches!(self, Self::Div | Self::Rem) && prim.is_int()
+    }
+
+    /// Whether the operation has a result whatever values the variables among its operands take.
+    pub fn is_total(self, vars: &Vars, operands: &[Atom]) -> bool {
+        !self.divides(vars.prim(operands[0])) || operands[1].as_int().is_some_and(|divisor| divisor != 0)
     }
 }

@@ -18,7 +18,7 @@ use kenaz_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Decision, Refusal, Rule, mentions};
+use super::{Decision, Refusal, Rule};
 
 /// Nothing in `body` may have been fused yet, so that only its maps do any work.
 pub(super) fn mask_filters(builder: &mut Builder, body: &mut Body, decisions: &mut Vec<Decision>) {
@@ -35,7 +35,7 @@ pub(super) fn mask_filters(builder: &mut Builder, body: &mut Body, decisions: &m
         return;
     }
 
-    let used = mentions(&builder.vars, body);
+    let used = body.mentions(&builder.vars);
     let mut counts = FxHashMap::default();
     for filter in filters {
         let (count, span) = (body.stmts[filter].results[0], body.stmts[filter].span);
@@ -50,7 +50,7 @@ pub(super) fn mask_filters(builder: &mut Builder, body: &mut Body, decisions: &m
         }
     }
 
-    let used = mentions(&builder.vars, body);
+    let used = body.mentions(&builder.vars);
     for (position, stmt) in mem::take(&mut body.stmts).into_iter().enumerate() {
         body.stmts.push(stmt);
         body.stmts.extend(counts.remove(&position).filter(|sum| used.contains_key(&sum.results[0])));

@@ -41,9 +41,7 @@ mod summary;
 
 use std::mem;
 
-use kenaz_ir::{
-    Atom, Body, Builder, Linkage, MAX_NESTING, MAX_STATEMENTS, Op, Program, Stage, Stmt, VarId, Vars, stack,
-};
+use kenaz_ir::{Atom, Body, Builder, Linkage, MAX_NESTING, MAX_STATEMENTS, Op, Program, Stage, Stmt, stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cost::Place;
@@ -185,11 +183,4 @@ impl Fusion<'_> {
             scans::drop_unread_outputs(&builder.vars, body);
         }
     }
-}
-
-/// How often `body` mentions each variable, at any depth. Those it never mentions are absent.
-fn mentions(vars: &Vars, body: &Body) -> FxHashMap<VarId, usize> {
-    let mut counts = FxHashMap::default();
-    body.for_each_use(vars, &mut |var| *counts.entry(var).or_default() += 1);
-    counts
 }

@@ -6,8 +6,6 @@ use std::mem;
 use kenaz_ir::{Atom, Body, Builder, Op, SegKind, SegOp, Type, VarId, Vars};
 use rustc_hash::FxHashMap;
 
-use super::mentions;
-
 /// The array and the outer indices of each row.
 type Rows = FxHashMap<VarId, (VarId, Vec<Atom>)>;
 
@@ -33,7 +31,7 @@ pub(super) fn read_from_bases(vars: &Vars, body: &mut Body) {
     let mut rows = Rows::default();
     merge_indices(vars, body, &mut rows);
     if !rows.is_empty() {
-        let used = mentions(vars, body);
+        let used = body.mentions(vars);
         rows.retain(|row, _| !used.contains_key(row));
         remove(body, &rows);
     }

@@ -2,7 +2,7 @@
 
 use kenaz_ir::{Body, Op, SegKind, SegOp, Stmt, Vars};
 
-use super::{Decision, Rule, mentions};
+use super::{Decision, Rule};
 
 /// Removes each array that a scan of `body` gives and that is never used.
 pub(super) fn drop_unread_outputs(vars: &Vars, body: &mut Body) {
@@ -10,7 +10,7 @@ pub(super) fn drop_unread_outputs(vars: &Vars, body: &mut Body) {
     if !body.stmts.iter().any(is_scan) {
         return;
     }
-    let used = mentions(vars, body);
+    let used = body.mentions(vars);
     for stmt in &mut body.stmts {
         let Op::Seg(SegOp { kind: SegKind::Scan { monoid, after, outputs, .. }, .. }) = &mut stmt.op else {
             continue;

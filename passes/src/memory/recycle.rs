@@ -22,8 +22,7 @@ pub(super) fn recycle(vars: &Vars, body: &mut Body, held: &[VarId]) {
     if blanks.is_empty() {
         return;
     }
-    let mut uses = FxHashMap::<VarId, usize>::default();
-    body.for_each_use(vars, &mut |var| *uses.entry(var).or_default() += 1);
+    let mut uses = body.mentions(vars);
     let mut owned: FxHashSet<_> = held.iter().copied().collect();
     let mut unused = FxHashSet::default();
     for stmt in &mut body.stmts {

@@ -31,7 +31,7 @@ impl Simplifier {
     }
 
     pub(super) fn is_total(&self, op: ScalarOp, operands: &[Atom]) -> bool {
-        !op.divides(self.prim(operands[0])) || operands[1].as_int().is_some_and(|divisor| divisor != 0)
+        op.is_total(&self.builder.vars, operands)
     }
 
     /// Whether an operation takes too long to run where its result may not be needed.

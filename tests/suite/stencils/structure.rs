@@ -1,7 +1,7 @@
 //! What the code of a stencil reads and tests.
 
 use kenaz::codegen_cpu::{self, CpuTarget};
-use kenaz::imp::{Block, Bump, Expr, Instr, Part, Type, for_each_stmt};
+use kenaz::imp::{Block, Bump, Expr, Instr, Type, for_each_stmt};
 use kenaz::ir::{self, Op, ScalarOp};
 use kenaz::passes::{Options, optimise};
 use kenaz::prelude::*;
@@ -91,13 +91,7 @@ fn main_loop(program: &ir::Program) -> (u16, usize, usize) {
         }
         _ => {}
     };
-    for_each_stmt(found.1, &mut |stmt| {
-        stmt.instr.for_each_part(|part| {
-            if let Part::Expr(expr) = part {
-                expr.for_each_node(&mut visit);
-            }
-        });
-    });
+    for_each_stmt(found.1, &mut |stmt| stmt.instr.for_each_node(&mut visit));
     (found.0, loads, tests)
 }
 

@@ -81,7 +81,7 @@ impl<'o> Factors<'o> {
             };
             stmt.for_each_use(vars, &mut |var| tier = tiers.get(&var).map_or(tier, |&own| own.max(tier)));
             tiers.extend(stmt.results.iter().flat_map(|&var| vars.with_sizes(var)).map(|var| (var, tier)));
-            if checks(stmt) {
+            if stmt.op.contains_check() {
                 protected = tier;
             }
             stmts.push((tier, stmt));
@@ -114,7 +114,8 @@ impl<'o> Division<'o> {
     fn of(vars: &Vars, body: &'o Body, lanes: Lanes) -> Option<Self> {
         let column = Atom::from(*body.params.last()?);
         let dividing = |wanted: ScalarOp| {
-            body.stmts.iter().take_while(|stmt| !checks(stmt)).filter_map(move |stmt| match &stmt.op {
+            let unchecked = body.stmts.iter().take_while(|stmt| !stmt.op.contains_check());
+            unchecked.filter_map(move |stmt| match &stmt.op {
                 Op::Scalar(op, operands) if *op == wanted && operands[0] == column => {
                     Some((operands[1], stmt))
                 }
@@ -141,10 +142,6 @@ impl<'o> Division<'o> {
             stmts,
         })
     }
-}
-
-fn checks(stmt: &Stmt) -> bool {
-    stmt.op.any(&mut |op| matches!(op, Op::Check(_)))
 }
 
 /// The work of some statements at any depth, each counted once.

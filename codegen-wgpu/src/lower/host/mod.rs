@@ -33,8 +33,7 @@ use super::Gpu;
 
 /// Emits the statements of a function.
 pub(super) fn function<'a>(gpu: &Gpu<'a>, cx: &Lowering<'a, '_>, body: &Body) {
-    let mut mentions = FxHashMap::default();
-    body.for_each_use(&cx.program.vars, &mut |var| *mentions.entry(var).or_default() += 1);
+    let mentions = body.mentions(&cx.program.vars);
     let host = Host { gpu, cx, residence: Residence::of(&cx.program.vars, body, &mentions), mentions };
     gpu.cells.around(&cx.b, || host.body(body, &[]));
 }

@@ -211,8 +211,7 @@ fn exchanged(op: &SegOp) -> &[Type] {
 
 /// The results of operations that the body only gives, in the very shape of their output's rows.
 fn direct_results(vars: &Vars, map: &SegOp) -> FxHashMap<VarId, usize> {
-    let mut mentions = FxHashMap::<_, usize>::default();
-    map.body.for_each_use(vars, &mut |var| *mentions.entry(var).or_default() += 1);
+    let mentions = map.body.mentions(vars);
     let made = map
         .body
         .stmts

@@ -133,7 +133,7 @@ impl Lifter<'_, '_> {
             return false;
         };
         let before = &outer.body.stmts[..outer.body.stmts.len() - 1];
-        let checks = before.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Check(_))));
+        let checks = before.iter().any(|stmt| stmt.op.contains_check());
         if checks && !has_segmented(&inner.body) {
             return false;
         }

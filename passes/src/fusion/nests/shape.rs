@@ -109,9 +109,7 @@ pub(in crate::fusion) fn has_segmented(body: &Body) -> bool {
 /// Whether a statement has no precondition, so that no check protects it.
 pub(super) fn is_total(vars: &Vars, stmt: &Stmt) -> bool {
     match &stmt.op {
-        Op::Scalar(op, operands) => {
-            !op.divides(vars.prim(operands[0])) || operands[1].as_int().is_some_and(|divisor| divisor != 0)
-        }
+        Op::Scalar(op, operands) => op.is_total(vars, operands),
         Op::Constant(_) => true,
         _ => false,
     }
