@@ -56,7 +56,9 @@ pub fn compile_for<S>(target: &Target, f: impl Trace<S>) -> Result<Compiled<S>, 
 /// If `f` misuses a handle or passes a limit.
 #[track_caller]
 pub fn trace<S>(f: impl Trace<S>) -> Result<Program, Error> {
-    Ok(f.trace()?.0)
+    let (program, _) = f.trace()?;
+    program.verify()?;
+    Ok(program)
 }
 
 /// The IR of a closure or a function as text, with its source positions. Saved to a file, it is what

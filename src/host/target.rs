@@ -267,7 +267,6 @@ impl Target {
 
     /// Changes the options of the passes. kenaz itself sets `implemented` and `donated`, and,
     /// except for the interpreter, `has_fma`.
-    #[doc(hidden)]
     pub fn passes(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.passes);
         self

@@ -82,8 +82,11 @@ impl Tune {
 fn report(tuned: &Tuned, program: &CompiledProgram) -> String {
     let mut rows = vec![["sample", "before", "after", "speed-up"].map(String::from)];
     for (position, (&before, &after)) in tuned.before.iter().zip(&tuned.after).enumerate() {
-        let speed_up = format!("{:.2}", before.div_duration_f64(after));
-        rows.push([(position + 1).to_string(), readable_time(before), readable_time(after), speed_up]);
+        let (before, speed_up) = match measured(before) {
+            Some(before) => (readable_time(before), format!("{:.2}", before.div_duration_f64(after))),
+            None => ("cannot run".into(), "-".into()),
+        };
+        rows.push([(position + 1).to_string(), before, readable_time(after), speed_up]);
     }
     let ending = if tuned.is_complete {
         "the search is complete"
@@ -95,8 +98,15 @@ fn report(tuned: &Tuned, program: &CompiledProgram) -> String {
     format!("{sizes}\n{times}\n{trials}; {ending}\n")
 }
 
+/// A time of [`Tuned::before`], unless the sample could not run.
+fn measured(time: Duration) -> Option<Duration> {
+    (time != Duration::MAX).then_some(time)
+}
+
 fn as_json(tuned: &Tuned) -> Value {
-    let seconds = |times: &[Duration]| times.iter().map(Duration::as_secs_f64).collect::<Value>();
+    let seconds = |times: &[Duration]| {
+        times.iter().map(|&time| measured(time).map(|time| time.as_secs_f64())).collect::<Value>()
+    };
     json!({
         "sizes": tuned.tuning.sizes().collect::<Value>(),
         "before": seconds(&tuned.before),

@@ -215,6 +215,7 @@ fn a_closure_that_makes_too_many_axes_is_refused() {
         five_more(five_more(five_more(five_more(element))))
     }
     let too_deep = |x: Val<u8>| five_more(twenty_more(twenty_more(twenty_more(x)))).len();
+    assert_refusal(&kenaz::ir_text(too_deep).unwrap_err(), TOO_MANY_AXES, LINE);
     on_every_target(|target| {
         assert_refusal(&compile_for(target, too_deep).unwrap_err(), TOO_MANY_AXES, LINE);
         Ok(())
