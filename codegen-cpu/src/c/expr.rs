@@ -11,6 +11,8 @@ use super::unit::{Unit, commas};
 pub(super) enum Operation<'a> {
     Op(ScalarOp),
     Vector(VectorOp<'a>),
+    /// Puts two vectors end to end.
+    Join,
     /// Takes an address, a vector and a mask.
     StoreMasked,
     /// Takes an address, a vector of indices, a vector and a mask.
@@ -46,6 +48,7 @@ impl Instance<'_> {
         let verb = match self.operation {
             Operation::Op(op) => op.name(),
             Operation::Vector(op) => op.name(),
+            Operation::Join => "join",
             Operation::StoreMasked => "store",
             Operation::Scatter => "scatter",
             Operation::Stream => "stream",
@@ -78,6 +81,11 @@ impl Unit {
                 format!("({} {} {})", self.expr(a), infix(op).expect("C divides"), self.expr(b))
             }
             Expr::Op(op, ty, operands) => self.operation(Operation::Op(op), Some(ty), operands),
+            Expr::Vector(VectorOp::Shuffle(pattern), ty, operands)
+                if pattern.iter().copied().eq(0..2 * operands[0].ty().lanes()) =>
+            {
+                self.operation(Operation::Join, Some(ty), operands)
+            }
             Expr::Vector(op, ty, operands) => self.operation(Operation::Vector(op), Some(ty), operands),
             Expr::Lane(..) => panic!("the vectoriser leaves no operation across lanes"),
         }
@@ -121,7 +129,9 @@ impl Unit {
             if is_scalar { self.scalar_inline(instance, args) } else { self.vector_inline(instance, args) };
         inline.unwrap_or_else(|| {
             let name = instance.name();
-            self.helper(&name, instance.result, instance.params, |unit| {
+            // Lanes divide one by one. A call adds little to that, and copies of the loop are slow to compile.
+            let divides = matches!(instance.operation, Operation::Op(op) if op.divides(instance.ty().prim()));
+            self.helper(&name, is_scalar || !divides, instance.result, instance.params, |unit| {
                 if is_scalar {
                     return unit.scalar_body(instance);
                 }

@@ -68,6 +68,8 @@ pub fn c_flags(target: &CpuTarget) -> Vec<&'static str> {
         "-fno-math-errno",
         "-fno-tree-vectorize",
         "-fno-tree-slp-vectorize",
+        // GCC would move each value down to its use, which undoes the interleaving of independent vectors.
+        "-fno-tree-ter",
         // Nobody can act on a warning about generated code.
         "-w",
         "-Wno-psabi",

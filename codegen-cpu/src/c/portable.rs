@@ -127,6 +127,10 @@ impl Unit {
             Operation::Vector(VectorOp::Gather) => {
                 format!("{name} r = {{0}};\n{each} if (c[l]) r[l] = {};\nreturn r;", self.indexed(ty, "l"))
             }
+            Operation::Join => {
+                let all = Vec::from_iter(0..lanes);
+                format!("return {};", self.shuffle(instance.params[0], ty, ["a", "b"], &all))
+            }
             Operation::StoreMasked => {
                 self.store_unless_partial(ty, &format!("{each} if (c[l]) a[l] = b[l];"))
             }

@@ -95,10 +95,11 @@ impl Unit {
         }
     }
 
-    /// Defines, once, an inline function whose parameters are `a`, `b`, `c` and `d`.
+    /// Defines, once, a function whose parameters are `a`, `b`, `c` and `d`.
     pub(super) fn helper(
         &mut self,
         name: &str,
+        is_inline: bool,
         result: Option<Type>,
         params: &[Type],
         body: impl FnOnce(&mut Self) -> String,
@@ -106,12 +107,13 @@ impl Unit {
         self.once(name, |unit| {
             let head = result.map_or_else(|| format!("void {name}"), |ty| unit.declarator(ty, name));
             let params = commas(params.iter().zip('a'..).map(|(&ty, name)| unit.declarator(ty, name)));
+            let kind = if is_inline { "KZ_INLINE" } else { "static __attribute__((noinline))" };
             let body = body(unit);
             if !body.contains('\n') {
-                return format!("KZ_INLINE {head}({params}) {{ {body} }}");
+                return format!("{kind} {head}({params}) {{ {body} }}");
             }
             let indent = |line: &str| format!("{}{line}\n", if line.starts_with('#') { "" } else { "  " });
-            format!("KZ_INLINE {head}({params}) {{\n{}}}", body.lines().map(indent).collect::<String>())
+            format!("{kind} {head}({params}) {{\n{}}}", body.lines().map(indent).collect::<String>())
         });
     }
 

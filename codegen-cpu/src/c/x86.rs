@@ -40,6 +40,7 @@ impl Unit {
         let register = self.register(instance.ty())?;
         match instance.operation {
             Operation::Op(ScalarOp::Select) => self.x86_select(register),
+            Operation::Join => self.x86_join(register),
             Operation::Vector(VectorOp::Any | VectorOp::Bits | VectorOp::Pack) => {
                 self.x86_masks(instance, register)
             }
@@ -202,9 +203,10 @@ impl Unit {
 
     fn x86_select(&mut self, register: Register) -> Option<Native> {
         let Register { ty, bits, float, suffix, .. } = register;
-        // On AVX-512 the portable form is one instruction.
+        // GCC makes one instruction of this, but two of the same with `|`.
         if self.isa == Isa::Avx512 {
-            return None;
+            let (name, mask) = (self.ty(ty), self.ty(ty.mask()));
+            return Some(Native::GccOnly(format!("return ({name})((a & ({mask})b) ^ (~a & ({mask})c));")));
         }
         let (builtin, view) = match ty.lane().bits() {
             8 | 16 => (format!("pblendvb{bits}"), Type::Vector { prim: Prim::I8, lanes: bytes(ty) as u16 }),
@@ -214,6 +216,25 @@ impl Unit {
         Some(Native::GccOnly(format!(
             "return ({name})__builtin_ia32_{builtin}(({view})c, ({view})b, ({view})a);"
         )))
+    }
+
+    /// An insertion takes its half straight from memory and leaves the shuffle unit free, but GCC would shuffle.
+    fn x86_join(&mut self, Register { ty, bits, .. }: Register) -> Option<Native> {
+        let mut floats = |prim, lanes| self.ty(Type::Vector { prim, lanes });
+        let call = match bits {
+            256 => {
+                let half = floats(Prim::F32, 4);
+                format!("vinsertf128_ps256(__builtin_ia32_ps256_ps(({half})a), ({half})b, 1)")
+            }
+            512 => {
+                let (half, whole) = (floats(Prim::F64, 4), floats(Prim::F64, 8));
+                format!(
+                    "insertf64x4_mask(__builtin_ia32_pd512_256pd(({half})a), ({half})b, 1, ({whole}){{0}}, -1)"
+                )
+            }
+            _ => return None,
+        };
+        Some(Native::GccOnly(format!("return ({})__builtin_ia32_{call};", self.ty(ty))))
     }
 
     fn x86_masks(&mut self, instance: Instance, register: Register) -> Option<Native> {

@@ -15,7 +15,15 @@ impl<'a> Registers<'a, '_> {
         if narrow_and_scalar(a, b).is_some() {
             return self.defer(op, a, b);
         }
-        self.lanewise(op, &self.narrow_pair(a, b).unwrap_or([a, b]))
+        self.lanewise(op, &self.narrow_pair(a, b).or_else(|| self.at_mask_width(a, b)).unwrap_or([a, b]))
+    }
+
+    /// A short integer and a scalar, at the width of the block's masks. To widen the integer costs no more than
+    /// to widen the mask would, and nothing if it is part of a load or leaves a loop.
+    fn at_mask_width(&self, a: Value<'a>, b: Value<'a>) -> Option<[Value<'a>; 2]> {
+        let wide = [Prim::I16, Prim::I32].into_iter().find(|wide| wide.bits() == self.mask_bits)?;
+        let has_scalar = a.as_uniform().or(b.as_uniform()).is_some();
+        (has_scalar && a.prim().bits() < wide.bits()).then(|| [a, b].map(|x| self.op(Cast(wide), &[x])))
     }
 
     /// A comparison of a widened value and a uniform one, in the narrow type.

@@ -59,6 +59,15 @@ fn a_crowded_loop_blends_only_when_a_lane_leaves() {
 }
 
 #[test]
+fn the_loop_that_divides_long_integers_is_compiled_once() {
+    let source = Setting::AVX2.c(|suite| {
+        let (xs, divisor) = (suite.ints(Prim::I64, []), suite.hidden(7i64));
+        suite.map(64, |i| suite.b.store(xs, i, suite.b.div(suite.b.load(xs, i), divisor)));
+    });
+    assert_counts(&source, &[("(noinline)) i64x4 div_i64x4(", 1)]);
+}
+
+#[test]
 fn a_short_branch_is_one_blend_and_a_long_one_is_skipped() {
     let branch = |steps| {
         map(move |b, [xs, _], i, _| {

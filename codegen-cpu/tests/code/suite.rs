@@ -173,6 +173,11 @@ impl Setting {
         self.build(&Bump::new(), cases).0.to_string()
     }
 
+    /// Their C.
+    pub(crate) fn c(self, cases: impl FnOnce(&Suite)) -> String {
+        emit_c(&self.build(&Bump::new(), cases).0, &self.target())
+    }
+
     fn build<'a>(self, arena: &'a Bump, cases: impl FnOnce(&Suite)) -> (Program<'a>, Suite<'a>) {
         let mut suite = Suite {
             b: Builder::new(arena),
@@ -239,6 +244,9 @@ impl Setting {
         let is_x86_code = matches!(self.isa, Isa::Avx2 | Isa::Avx512);
         if (is_x86_code && !cfg!(target_arch = "x86_64")) || Command::new(self.c_compiler()).output().is_err()
         {
+            let is_required =
+                std::env::var_os("CI").is_some() && cfg!(all(target_os = "linux", target_arch = "x86_64"));
+            assert!(!is_required, "CI is set, and nothing here compiles {self:?}");
             return eprintln!("skipped: nothing here compiles {self:?}");
         }
         let arena = Bump::new();
