@@ -90,6 +90,11 @@ impl CpuTarget {
         self.vector_registers() - if self.is_for_cranelift { 2 } else { 0 }
     }
 
+    /// Whether memory keeps its speed for 32 streams of reads at once.
+    pub(crate) fn follows_many_streams(&self) -> bool {
+        self.isa == Isa::Avx512
+    }
+
     /// The most vectors that a loop runs at once to hide latency.
     pub(crate) fn most_vectors(&self) -> u32 {
         if self.is_for_cranelift { self.vector_registers() / 8 } else { 4 }

@@ -2,7 +2,7 @@
 //! past the cache, and against plain Rust.
 
 use kenaz::prelude::*;
-use ndarray::Array3;
+use ndarray::{Array2, Array3};
 
 use crate::support::{Outcome, cpu, on_every_width};
 
@@ -48,6 +48,35 @@ fn scans_and_filters_pass_their_totals_on() -> Outcome {
     let (sums, last_odd, kept) = f.call(&xs)?;
     assert!(sums == scan(|a, b| a + b) && last_odd == scan(|a, b| if b & 1 == 1 { b } else { a }));
     assert!(kept == xs.iter().copied().filter(|&x| x > 9).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn a_chunk_is_written_during_the_next_at_any_alignment() -> Outcome {
+    // A scan's chunk has 2^15 elements.
+    const LENS: [usize; 5] = [0, 1 << 15, 7 << 15, (2 << 15) + 1, LEN];
+    let program = |xs: Arr1<i32>, least: Val<i32>| {
+        let kept = xs.map(|x| (x, x.cast::<u8>())).filter(|(x, _)| x.ge(least));
+        (xs.scan_exclusive(0, |a, b| a + b), kept.unzip())
+    };
+    let sums = |xs: Arr1<i32>| xs.scan(0, |a, b| a + b);
+    for target in [target(), target().threads(1)] {
+        let (f, sums) = (compile_for(&target, program)?, compile_for(&target, sums)?);
+        for (len, least) in LENS.into_iter().zip([0, -128, 127, 0, -120]) {
+            let xs = noise(len);
+            let running = xs.iter().scan(0, |total, x| Some(std::mem::replace(total, *total + x)));
+            let (before, (wide, narrow)) = f.call(&xs, least)?;
+            assert!(before == running.collect::<Vec<_>>(), "{len}");
+            assert!(wide.iter().eq(xs.iter().filter(|&&x| x >= least)), "{len}");
+            assert!(narrow.iter().copied().eq(wide.iter().map(|&x| x as u8)), "{len}");
+
+            for skip in [1, 6] {
+                let mut room = vec![0; skip + len];
+                sums.call_into(&xs, &mut room[skip..])?;
+                assert!((0..len).all(|i| room[skip + i] == before[i] + xs[i]), "{len} from {skip}");
+            }
+        }
+    }
     Ok(())
 }
 
@@ -107,11 +136,21 @@ fn transposes_cover_every_tile() -> Outcome {
         let turned = xs.map(|plane| plane.t());
         (turned, turned.map(|plane| plane.map(|row| row.map(|x| x.cast::<u8>()))))
     })?;
-    for shape in [(2, 64, 4100), (3, 4099, 21), (1, 1, 1), (2, 0, 3)] {
+    for shape in [(2, 64, 4100), (3, 4099, 21), (1, 517, 259), (300, 3, 5), (1, 1, 1), (2, 0, 3)] {
         let xs = Array3::from_shape_vec(shape, noise(shape.0 * shape.1 * shape.2)).unwrap();
         let expected = xs.view().permuted_axes([0, 2, 1]).to_owned();
         let (wide, narrow) = f.call(&xs)?;
         assert!(wide == expected && narrow == expected.mapv(|x| x as u8), "{shape:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_map_may_read_both_along_and_across() -> Outcome {
+    let f = compile_for(&target(), |xs: Arr2<i32>| xs + xs.t() * 3)?;
+    for side in [0, 5, 64, 203] {
+        let xs = Array2::from_shape_vec((side, side), noise(side * side)).unwrap();
+        assert!(f.call(&xs)? == &xs + &xs.t() * 3, "{side}");
     }
     Ok(())
 }

@@ -67,7 +67,8 @@ fn one_tiling_serves_every_kind_of_product() {
         tiles(Isa::Avx2, distances),
         tiles(Isa::Avx2, nearest),
     ];
-    assert_eq!(found, [["6 by 16"]; 7]);
+    assert_eq!(found[..5], [["6 by 16"]; 5]);
+    assert_eq!(found[5..], [["4 by 16"]; 2]);
 }
 
 #[test]

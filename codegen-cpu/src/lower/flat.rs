@@ -8,6 +8,7 @@ use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_ir::{Body, Monoid, PerfectNest, ScanKind, SegKind};
 
+use super::chain::Link;
 use super::fold::run_quantum;
 use super::nest::{BUFFER_BYTES, MOST_CHUNKS, Nest, Range, scalars};
 use super::plan;
@@ -143,7 +144,7 @@ impl<'f, 'a, 'p> Flat<'f, '_, 'a, 'p> {
         let cut = Cut { block: b.bind(b.select(cut.is_split, 1, outer.chunk_len_of(1, 1))), ..cut };
         let streaming = outer.should_stream_rows(self.outputs);
         let carry = outer.tables(&elements[..monoid.neutral.len()], 1.into(), 1);
-        let all_buffers = outer.worker_buffers(elements, b.add(cut.piece_len, 1));
+        let all_buffers = outer.worker_buffers(elements, cut.piece_len);
 
         self.for_each_block(cut, |rows, piece| {
             let (buffers, steps) = (outer.own_part(&all_buffers), self.piece(cut, piece));

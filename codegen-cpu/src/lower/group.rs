@@ -13,8 +13,10 @@ use rustc_hash::FxHashSet;
 use super::nest::{Nest, scalars};
 use super::{obstacle, plan};
 
-/// A chunk has the work of this many ordinary ones, since its first row is not fetched ahead.
-pub(super) const CHUNK_FACTOR: i64 = 4;
+/// A chunk has at least the work of this many ordinary ones, since its first row is not fetched ahead.
+const CHUNK_FACTOR: i64 = 4;
+/// Enough chunks to balance the workers.
+const CHUNKS_PER_WORKER: i64 = 32;
 /// The least distance at which a fetch arrives in time.
 const FETCH_AHEAD_BYTES: i64 = 2048;
 
@@ -36,7 +38,7 @@ impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn row_by_row(&self, outputs: &[Array<'a>]) {
         let (b, streaming) = (self.b, self.should_stream_rows(outputs));
         obstacle::remark_on_scalar(b.span(), &self.cx.program.vars, self.op);
-        self.for_each_chunk(self.total, self.chunk_len_of(CHUNK_FACTOR, 1), |_, range| {
+        self.for_each_chunk(self.total, self.rows_in_chunk(1), |_, range| {
             self.for_each_row(range, |outer, origin, columns| {
                 self.cx.repeat(columns.start, columns.end, |column| {
                     let (indices, row) = ([outer, &[column]].concat(), b.bind(b.add(origin, column)));
@@ -49,6 +51,14 @@ impl<'a> Nest<'_, 'a, '_> {
             });
             self.fence(streaming);
         });
+    }
+
+    /// The length of a chunk of rows, a multiple of `quantum`. It changes no result, so it may follow the number
+    /// of threads.
+    pub(super) fn rows_in_chunk(&self, quantum: i64) -> Expr<'a> {
+        let b = self.b;
+        let groups = b.div_ceil(self.total, b.bind(b.mul(self.workers(), CHUNKS_PER_WORKER * quantum)));
+        b.bind(b.max(self.chunk_len_of(CHUNK_FACTOR, quantum), b.mul(groups, quantum)))
     }
 
     /// Gives errands to the operations that `fill` emits, by their first index.

@@ -12,6 +12,7 @@
 
 mod bins;
 mod border;
+mod chain;
 mod columns;
 mod factor;
 mod fetch;
@@ -37,6 +38,7 @@ mod stages;
 mod sweep;
 mod tile;
 mod tiny_rows;
+mod transposed;
 
 use std::cell::{Cell, RefCell};
 

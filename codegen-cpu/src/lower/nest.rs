@@ -69,11 +69,14 @@ impl<'n, 'a, 'p> Nest<'n, 'a, 'p> {
 
     /// Buffers of at least `count` elements for each worker, so that a chunk allocates nothing.
     pub(super) fn worker_buffers(&self, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
-        let workers = self.workers();
+        self.buffers_for(self.workers(), elements, count)
+    }
+
+    /// The same for any number of owners.
+    pub(super) fn buffers_for(&self, owners: Expr<'a>, elements: &[Type], count: Expr<'a>) -> Vec<Array<'a>> {
         let buffer = |element: &Type| {
             let aligned = if element.is_array() { count } else { self.b.and(self.b.add(count, 63), -64) };
-            self.cx
-                .allocate(element.prim, &[vec![workers, aligned], self.cx.scalars(&element.shape)].concat())
+            self.cx.allocate(element.prim, &[vec![owners, aligned], self.cx.scalars(&element.shape)].concat())
         };
         elements.iter().map(buffer).collect()
     }

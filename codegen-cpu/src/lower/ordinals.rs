@@ -5,7 +5,7 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::{Accumulator, Operand};
-use kenaz_ir::{Atom, Op, Prim, Scalar, ScalarOp, SegOp, Stmt, VarId, Vars};
+use kenaz_ir::{Atom, Monoid, Op, Prim, Scalar, ScalarOp, SegOp, Stmt, VarId, Vars};
 use rustc_hash::FxHashSet;
 
 use super::Level;
@@ -21,6 +21,8 @@ pub(super) struct Ordinals<'p> {
     ending: &'p [Stmt],
     /// The choices, and the operators' operands that are `i64`.
     choices: FxHashSet<VarId>,
+    /// Pairs of an operator's operands of which the first is always the less.
+    rising: Vec<[Atom; 2]>,
 }
 
 impl<'a> Nest<'_, 'a, '_> {
@@ -54,7 +56,8 @@ impl<'p> Ordinals<'p> {
         let is_wide = |atom: &Atom| vars.prim(*atom) == Prim::I64;
         let operators = || fold.kind.monoids().iter().map(|monoid| &monoid.combine);
         let operands = operators().flat_map(|operator| operator.params.iter().copied());
-        let mut this = Self { fold, ending, choices: operands.filter(|&var| is_wide(&var.into())).collect() };
+        let choices = operands.filter(|&var| is_wide(&var.into())).collect();
+        let mut this = Self { fold, ending, choices, rising: rising(fold) };
         if this.choices.is_empty() {
             return None;
         }
@@ -75,8 +78,9 @@ impl<'p> Ordinals<'p> {
         parts.all(|part| !is_wide(part) || this.contains(*part)).then_some(this)
     }
 
-    /// Folds elements whose indices are below `end` into `state`. `for_each` emits the loop over them, and
-    /// calls its argument where the ending of the body belongs. `as_written` does the same in 64 bits.
+    /// Folds elements whose indices are below `end` into `state`, the fold of those before them. `for_each` emits
+    /// the loop over them in order, and calls its argument where the ending of the body belongs. `as_written` does
+    /// the same in 64 bits.
     pub(super) fn fold<'a>(
         &self,
         nest: &Nest<'_, 'a, '_>,
@@ -112,8 +116,16 @@ impl<'p> Ordinals<'p> {
                 nest.cx.statements([stmt]);
                 continue;
             };
-            let operands: Vec<_> = self.values(nest, operands).iter().map(|value| value.scalar()).collect();
-            nest.cx.define(&stmt.results, [nest.b.bind(nest.b.op(op, &operands)).into()]);
+            let result = match (op, operands) {
+                (ScalarOp::Lt, &[a, b]) if self.rising.contains(&[a, b]) => Scalar::from(true).into(),
+                (ScalarOp::Lt, &[a, b]) if self.rising.contains(&[b, a]) => Scalar::from(false).into(),
+                _ => {
+                    let operands: Vec<_> =
+                        self.values(nest, operands).iter().map(|value| value.scalar()).collect();
+                    nest.b.bind(nest.b.op(op, &operands))
+                }
+            };
+            nest.cx.define(&stmt.results, [result.into()]);
         }
     }
 
@@ -138,6 +150,27 @@ impl<'p> Ordinals<'p> {
             }
         }
     }
+}
+
+/// For each part that is the fold's index, starts below 0 and is only ever picked from its two operands: those
+/// operands. The elements come in order, so the state is less than the element, and no tie needs breaking.
+fn rising(fold: &SegOp) -> Vec<[Atom; 2]> {
+    let (mut pairs, mut elements) = (Vec::new(), fold.body.results.iter());
+    for Monoid { neutral, combine, .. } in fold.kind.monoids() {
+        for (part, (first, &element)) in neutral.iter().zip(&mut elements).enumerate() {
+            let pair = [part, neutral.len() + part].map(|param| Atom::from(combine.params[param]));
+            let picks = |stmt: &Stmt| {
+                matches!(&stmt.op, Op::Scalar(ScalarOp::Select, operands)
+                    if combine.results[part] == stmt.results[0].into()
+                        && operands[1..].iter().all(|operand| pair.contains(operand)))
+            };
+            let starts_below = first.as_int().is_some_and(|first| first < 0);
+            if element == fold.body.params[0].into() && starts_below && combine.stmts.iter().any(picks) {
+                pairs.push(pair);
+            }
+        }
+    }
+    pairs
 }
 
 /// The values with each `i64`, which is an ordinal, as an `i32`.

@@ -1,9 +1,5 @@
-//! `SegScan`, in one pass over memory.
-//!
-//! A thread scans its chunk into a buffer that stays in the cache. It then waits its turn to take
-//! the fold of all earlier chunks and to pass on its own, and adds that fold on the way out. This is
-//! the chained scan of Yan, Long and Zhang's StreamScan. The wait is short, because all the work
-//! lies outside the turn.
+//! `SegScan`, as a [chain](super::chain). A chunk is scanned on its own, and takes in the fold of all earlier
+//! chunks on its way out.
 
 use std::slice;
 
@@ -12,6 +8,7 @@ use kenaz_imp::lower::{Accumulator, Array, Operand};
 use kenaz_ir::{Body, Direction, Inclusion, Monoid, ScanKind};
 
 use super::Level;
+use super::chain::{Chain, Filled, Link, Vacate};
 use super::nest::{Nest, Range, lent, operands};
 
 /// A scan's operator, with its operands in the order that the scan meets them.
@@ -25,30 +22,15 @@ pub(super) struct Scanner<'s, 'n, 'a, 'p> {
 
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn scan(&self, monoid: &Monoid, kind: ScanKind, after: &Body) -> Vec<Operand<'a>> {
-        let (b, parts, scanner) = (self.b, monoid.neutral.len(), Scanner::new(self, monoid, kind, after));
+        let (parts, scanner) = (monoid.neutral.len(), Scanner::new(self, monoid, kind, after));
         let outputs = self.outputs(parts);
         if self.level != Level::Host && self.lanes.is_none() {
             return [scanner.scan_one_by_one(&outputs), operands(&outputs)].concat();
         }
         let streaming = self.should_stream(&outputs, self.total);
-        let (len, capacity) = self.buffered_chunk_len(&self.op.elements);
-        let carry = self.tables(&self.op.elements[..parts], 1.into(), 1);
-        self.write(&carry, 0.into(), &scanner.neutral());
-        let all_buffers = self.worker_buffers(&self.op.elements, b.add(capacity, 1));
-
-        self.for_each_chunk(self.total, len, |_, steps| {
-            scanner.scan_piece(steps, &self.own_part(&all_buffers), &outputs, streaming, |own| {
-                let before = self.accumulator(&scanner.neutral());
-                self.in_turn(|| {
-                    self.replace(&before, &self.read(&carry, 0.into()));
-                    self.write(&carry, 0.into(), &scanner.then(&self.current(&before), own));
-                });
-                self.finish(before)
-            });
-            self.fence(streaming);
-        });
-        let total = self.finish(self.accumulator(&self.read(&carry, 0.into())));
-        self.release(&[carry, all_buffers].concat());
+        let (buffered, folded) = (&self.op.elements, &self.op.elements[..parts]);
+        let total =
+            Chain { nest: self, link: &scanner, folded, buffered, outputs: &outputs, streaming }.emit();
         [total, operands(&outputs)].concat()
     }
 
@@ -83,12 +65,8 @@ impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
         Self { nest, monoid: slice::from_ref(monoid), direction, inclusion, after }
     }
 
-    pub(super) fn neutral(&self) -> Vec<Operand<'a>> {
-        self.nest.neutral(self.monoid)
-    }
-
-    /// Scans some consecutive steps by way of `buffers`, which have one slot more than that.
-    /// `exchange` is lent the fold of these steps, and gives that of all earlier ones.
+    /// Scans some consecutive steps by way of `buffers`. `exchange` is lent the fold of these steps, and
+    /// gives that of all earlier ones.
     pub(super) fn scan_piece(
         &self,
         steps: Range<'a>,
@@ -97,34 +75,20 @@ impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
         streaming: Expr<'a>,
         exchange: impl FnOnce(&[Operand<'a>]) -> Vec<Operand<'a>>,
     ) {
-        let (nest, b, neutral) = (self.nest, self.nest.b, self.neutral());
-        let mirrored = |position| b.sub(nest.total, position);
-        let range = match self.direction {
-            Direction::FromLeft => steps,
-            Direction::FromRight => Range::new(b, mirrored(steps.end), mirrored(steps.start)),
-        };
-        let (folds, passed) = buffers.split_at(neutral.len());
-        // An exclusive scan reads each fold from the neighbouring index, and the first from a spare slot.
-        let (written_at, read_at) = match (self.inclusion, self.direction) {
-            (Inclusion::Inclusive, _) => (0, 0),
-            (Inclusion::Exclusive, Direction::FromLeft) => (1, 0),
-            (Inclusion::Exclusive, Direction::FromRight) => (0, 1),
-        };
-        if written_at != read_at {
-            nest.write(folds, b.mul(range.len(b), read_at), &neutral);
-        }
-        let shifted: Vec<_> = folds.iter().map(|fold| fold.starting_at(b, written_at.into())).collect();
-        let own = self.scan_chunk(range, &shifted, passed);
+        let own = self.fill(steps, buffers, &|_, _| ());
         let before = exchange(&own);
+        let range = self.indices(steps);
+        let filled = Filled { buffers, origin: range.start, before: &before };
+        self.nest.sweep_into(range, outputs, streaming, &|index, rows| self.values(filled, index, rows));
+        self.nest.release(&[own, before].concat());
+    }
 
-        nest.sweep_into(range, outputs, streaming, &|index, places| {
-            let local = b.bind(b.sub(index, range.start));
-            let fold = self.then(&before, &nest.read(folds, b.add(local, read_at)));
-            let args = [vec![index.into()], fold.clone(), nest.read(passed, local)].concat();
-            let values = nest.cx.apply_into(self.after, &args, places.clone());
-            nest.settle(values, &places, &fold)
-        });
-        nest.release(&[own, before].concat());
+    fn indices(&self, steps: Range<'a>) -> Range<'a> {
+        let (b, total) = (self.nest.b, self.nest.total);
+        match self.direction {
+            Direction::FromLeft => steps,
+            Direction::FromRight => Range::new(b, b.sub(total, steps.end), b.sub(total, steps.start)),
+        }
     }
 
     /// The whole scan as a plain loop. It gives the total.
@@ -138,58 +102,11 @@ impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
             };
             let mut values = nest.element(&[index]);
             let passed = values.split_off(neutral.len());
-            if self.inclusion == Inclusion::Inclusive {
-                self.absorb(&running, &values);
-            }
-            let args = [vec![index.into()], nest.current(&running), passed.clone()].concat();
-            nest.write(outputs, index, &nest.cx.apply_into(self.after, &args, nest.rows(outputs, index)));
-            if self.inclusion == Inclusion::Exclusive {
-                self.absorb(&running, &values);
-            }
-            nest.release(&passed);
-        });
-        nest.finish(running)
-    }
-
-    /// Writes the inclusive folds within `range`, and the body's other results, to buffers that
-    /// start with the range. It gives the fold of it all.
-    fn scan_chunk(&self, range: Range<'a>, folds: &[Array<'a>], passed: &[Array<'a>]) -> Vec<Operand<'a>> {
-        let (nest, b) = (self.nest, self.nest.b);
-        let neutral = self.neutral();
-        let mut steps = Range::new(b, 0, range.len(b));
-        let last = b.bind(b.sub(steps.end, 1));
-        let element = |step| {
-            let local = if self.direction == Direction::FromLeft { step } else { b.bind(b.sub(last, step)) };
-            let mut values = nest.element(&[b.bind(b.add(range.start, local))]);
-            nest.write(passed, local, &values.split_off(folds.len()));
-            (local, values)
-        };
-
-        let running = nest.accumulator(&neutral);
-        if let Some(lanes) = nest.lanes {
-            let (count, groups);
-            (count, (groups, steps)) = (lanes.register, nest.split(steps, lanes.register));
-            nest.in_lanes(count, |lane| {
-                // Each lane holds a copy, which spares a trip through a scalar register.
-                let shared = nest.accumulator(&neutral);
-                let read_ahead = |step| {
-                    if self.direction == Direction::FromLeft {
-                        nest.read_ahead(b.add(range.start, step), count.into());
-                    }
-                };
-                nest.whole_groups(groups, count, lane, &read_ahead, &|step| {
-                    let (local, values) = element(step);
-                    let values = self.scan_lanes(count, values, &neutral);
-                    nest.write(folds, local, &self.then(&nest.current(&shared), &values));
-                    self.absorb(&shared, &nest.shuffled(&values, &values, (0..count).map(|_| count - 1)));
-                });
-                nest.replace(&running, &nest.extracted(&nest.finish(shared), 0));
+            self.absorb_around(&running, &values, || {
+                let args = [vec![index.into()], nest.current(&running), passed.clone()].concat();
+                nest.write(outputs, index, &nest.cx.apply_into(self.after, &args, nest.rows(outputs, index)));
             });
-        }
-        nest.cx.repeat(steps.start, steps.end, |step| {
-            let (local, values) = element(step);
-            self.absorb(&running, &values);
-            nest.write(folds, local, &lent(&nest.current(&running)));
+            nest.release(&passed);
         });
         nest.finish(running)
     }
@@ -209,15 +126,102 @@ impl<'s, 'n, 'a, 'p> Scanner<'s, 'n, 'a, 'p> {
         values
     }
 
+    /// Absorbs an element, and runs `record` when `running` is the scan's value at it.
+    fn absorb_around(&self, running: &Accumulator<'a>, element: &[Operand<'a>], record: impl FnOnce()) {
+        if self.inclusion == Inclusion::Inclusive {
+            self.absorb(running, element);
+            record();
+        } else {
+            record();
+            self.absorb(running, element);
+        }
+    }
+
     fn absorb(&self, running: &Accumulator<'a>, element: &[Operand<'a>]) {
         self.nest.replace(running, &self.then(&self.nest.current(running), element));
         self.nest.release(element);
     }
+}
 
-    pub(super) fn then(&self, first: &[Operand<'a>], second: &[Operand<'a>]) -> Vec<Operand<'a>> {
+impl<'a> Link<'a> for Scanner<'_, '_, 'a, '_> {
+    fn neutral(&self) -> Vec<Operand<'a>> {
+        self.nest.neutral(self.monoid)
+    }
+
+    fn then(&self, first: &[Operand<'a>], second: &[Operand<'a>]) -> Vec<Operand<'a>> {
         match self.direction {
             Direction::FromLeft => self.nest.combine(self.monoid, first, second),
             Direction::FromRight => self.nest.combine(self.monoid, second, first),
         }
+    }
+
+    fn vacates(&self) -> bool {
+        self.nest.lanes.is_some() && self.direction == Direction::FromLeft
+    }
+
+    /// The buffers get the folds within the steps and the body's other results, in the order of their indices.
+    fn fill(&self, steps: Range<'a>, buffers: &[Array<'a>], vacate: Vacate<'_, 'a>) -> Vec<Operand<'a>> {
+        let (nest, b, neutral, range) = (self.nest, self.nest.b, self.neutral(), self.indices(steps));
+        let (folds, passed) = buffers.split_at(neutral.len());
+        let mut steps = Range::new(b, 0, range.len(b));
+        let last = b.bind(b.sub(steps.end, 1));
+        let element = |step| {
+            let local = if self.direction == Direction::FromLeft { step } else { b.bind(b.sub(last, step)) };
+            let mut values = nest.element(&[b.bind(b.add(range.start, local))]);
+            nest.write(passed, local, &values.split_off(folds.len()));
+            (local, values)
+        };
+
+        let running = nest.accumulator(&neutral);
+        if let Some(lanes) = nest.lanes {
+            let (count, groups);
+            (count, (groups, steps)) = (lanes.register, nest.split(steps, lanes.register));
+            nest.in_lanes(count, |lane| {
+                // Each lane holds a copy, which spares a trip through a scalar register.
+                let shared = nest.accumulator(&neutral);
+                let aside = |step| {
+                    if self.direction == Direction::FromLeft {
+                        nest.read_ahead(b.add(range.start, step), count.into());
+                        vacate(step, lane);
+                    }
+                };
+                nest.whole_groups(groups, count, lane, &aside, &|step| {
+                    let (local, values) = element(step);
+                    let (values, before) = (self.scan_lanes(count, values, &neutral), nest.current(&shared));
+                    let mut scanned = self.then(&before, &values);
+                    if self.inclusion == Inclusion::Exclusive {
+                        scanned = nest.shuffled(&scanned, &before, [count].into_iter().chain(0..count - 1));
+                    }
+                    nest.write(folds, local, &scanned);
+                    self.absorb(&shared, &nest.shuffled(&values, &values, (0..count).map(|_| count - 1)));
+                });
+                nest.replace(&running, &nest.extracted(&nest.finish(shared), 0));
+            });
+        }
+        nest.cx.repeat(steps.start, steps.end, |step| {
+            let (local, values) = element(step);
+            self.absorb_around(&running, &values, || {
+                nest.write(folds, local, &lent(&nest.current(&running)))
+            });
+        });
+        nest.finish(running)
+    }
+
+    fn place(&self, steps: Range<'a>, _: &[Operand<'a>], _: &[Operand<'a>]) -> Range<'a> {
+        self.indices(steps)
+    }
+
+    fn values(
+        &self,
+        filled: Filled<'_, 'a>,
+        index: Expr<'a>,
+        rows: Vec<Option<Array<'a>>>,
+    ) -> Vec<Operand<'a>> {
+        let (nest, b) = (self.nest, self.nest.b);
+        let (folds, passed) = filled.buffers.split_at(filled.before.len());
+        let local = b.bind(b.sub(index, filled.origin));
+        let fold = self.then(filled.before, &nest.read(folds, local));
+        let args = [vec![index.into()], fold.clone(), nest.read(passed, local)].concat();
+        nest.settle(nest.cx.apply_into(self.after, &args, rows.clone()), &rows, &fold)
     }
 }

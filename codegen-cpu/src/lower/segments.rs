@@ -15,6 +15,9 @@ use super::Level;
 use super::nest::{Nest, Range, operands, scalars};
 use super::sweep::LINE_BYTES;
 
+/// The most lanes that fold one segment. Most segments are short, and each pays for all.
+const MOST_LANES: u16 = 32;
+
 impl<'a> Nest<'_, 'a, '_> {
     pub(super) fn reduce_segments(&self, offsets: VarId, monoid: &Monoid) -> Vec<Operand<'a>> {
         let (b, monoid, elements) = (self.b, slice::from_ref(monoid), &self.op.elements);
@@ -36,7 +39,7 @@ impl<'a> Nest<'_, 'a, '_> {
             let range = self.chunk(self.total, len, number);
             let buffers = self.own_part(&all_buffers);
             let local = Range::new(b, 0, range.len(b));
-            let read_ahead = |slot| self.read_ahead(b.add(range.start, slot), self.group());
+            let read_ahead = |slot, _| self.read_ahead(b.add(range.start, slot), self.group());
             self.sweep_with(local, &read_ahead, &|slot| {
                 self.write(&buffers, slot, &self.element(&[b.bind(b.add(range.start, slot))]))
             });
@@ -50,8 +53,10 @@ impl<'a> Nest<'_, 'a, '_> {
             let earlier = b.bind(b.sub(first, 1));
             let upcoming = b.bind(b.add(range.start, b.mul(len, Expr::Query(Query::Workers))));
             b.store(piece_owners.memory, number, -1);
+            let next_slot = b.declare(slot_of(b.max(earlier, 0)));
             self.cx.repeat(b.max(earlier, 0), end, |segment| {
-                let slots = Range { start: slot_of(segment), end: slot_of(b.add(segment, 1)) };
+                let slots = Range { start: b.bind(next_slot), end: slot_of(b.add(segment, 1)) };
+                b.assign(next_slot, slots.end);
                 // Folding leaves the memory idle, so each segment fetches a line of a chunk to come.
                 if self.level == Level::Host {
                     self.prefetch(
@@ -82,19 +87,21 @@ impl<'a> Nest<'_, 'a, '_> {
         let Some(lanes) = self.lanes.filter(|_| monoid[0].commutative) else {
             return self.fold(monoid, slots, &|slot| self.read(buffers, slot));
         };
-        // No branch depends on a length of up to one group, since it would often be mispredicted.
+        // No branch depends on a length below one group, since it would often be mispredicted.
         let neutral = self.neutral(monoid);
         let total = self.accumulator(&neutral);
-        self.in_lanes(lanes.group, |lane| {
-            let own = self.accumulator(&neutral);
-            b.repeat(slots.start, b.max(slots.end, b.add(slots.start, 1)), lanes.group.into(), |first| {
-                let is_inside = self.is_before(slots.end, first, lane);
-                let values = self.read(buffers, b.add(first, lane)).into_iter().zip(&neutral);
-                let values = values
-                    .map(|(value, neutral)| b.bind(b.select(is_inside, value.scalar(), neutral.scalar())));
-                self.absorb(&own, monoid, &scalars(&values.collect::<Vec<_>>()));
+        let count = lanes.group.min(MOST_LANES).max(lanes.register);
+        let (groups, tail) = self.split(slots, count);
+        self.in_lanes(count, |lane| {
+            let is_inside = self.is_before(tail.end, tail.start, lane);
+            let last = self.read(buffers, b.add(tail.start, lane)).into_iter().zip(&neutral);
+            let last =
+                last.map(|(value, neutral)| b.bind(b.select(is_inside, value.scalar(), neutral.scalar())));
+            let own = self.accumulator(&scalars(&last.collect::<Vec<_>>()));
+            b.repeat(groups.start, groups.end, count.into(), |first| {
+                self.absorb(&own, monoid, &self.read(buffers, b.add(first, lane)));
             });
-            self.replace(&total, &self.fold_lanes(monoid, lanes.group, self.finish(own)));
+            self.replace(&total, &self.fold_lanes(monoid, count, self.finish(own)));
         });
         self.finish(total)
     }

@@ -9,7 +9,7 @@ use super::nest::{Nest, Range};
 
 pub(super) const LINE_BYTES: i64 = 64;
 /// The most lines that may be partly written past the cache. A core has few buffers in which to complete them.
-const PARTIAL_LINES: usize = 4;
+pub(super) const PARTIAL_LINES: usize = 4;
 /// A shorter row is written past the cache only if it is whole groups of lanes, since its ends cannot be.
 const STREAMED_ROW_BYTES: i64 = 2048;
 
@@ -22,13 +22,21 @@ pub(super) type Aside<'f, 'a> = &'f dyn Fn(Expr<'a>);
 impl<'a> Nest<'_, 'a, '_> {
     /// Runs `visit` at each index. The order is increasing, and lanes act in their own order.
     pub(super) fn sweep(&self, range: Range<'a>, visit: &dyn Fn(Expr<'a>)) {
-        self.sweep_with(range, &|_| (), visit);
+        self.sweep_with(range, &|_, _| (), visit);
     }
 
-    pub(super) fn sweep_with(&self, range: Range<'a>, aside: Aside<'_, 'a>, visit: &dyn Fn(Expr<'a>)) {
+    /// `aside` runs before each whole group, with its first index and the lane's number.
+    pub(super) fn sweep_with(
+        &self,
+        range: Range<'a>,
+        aside: &dyn Fn(Expr<'a>, Expr<'a>),
+        visit: &dyn Fn(Expr<'a>),
+    ) {
         let Some(lanes) = self.lanes else { return self.one_by_one(range, visit) };
         let (groups, tail) = self.split(range, lanes.group);
-        self.in_lanes(lanes.group, |lane| self.whole_groups(groups, lanes.group, lane, aside, visit));
+        self.in_lanes(lanes.group, |lane| {
+            self.whole_groups(groups, lanes.group, lane, &|first| aside(first, lane), visit)
+        });
         self.in_lanes(lanes.register, |lane| self.masked_groups(tail, lanes.register, lane, visit));
     }
 

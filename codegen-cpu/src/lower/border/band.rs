@@ -6,7 +6,7 @@
 
 use kenaz_imp::Expr;
 use kenaz_imp::lower::Array;
-use kenaz_ir::{Coordinate, Footprint, SegOp, Stmt, Vars};
+use kenaz_ir::{Access, Coordinate, Footprint, SegOp, Stmt, Vars};
 
 use super::interior::Stencil;
 use crate::lower::nest::{Nest, Range};
@@ -26,11 +26,23 @@ pub(in crate::lower) type RowAside<'f, 'a> = &'f dyn Fn(Expr<'a>, Expr<'a>, i64)
 
 /// Whether a map is a stencil whose neighbouring rows read some of the same rows.
 pub(in crate::lower) fn shares_rows(vars: &Vars, op: &SegOp) -> bool {
-    let is_off_row = |index: &Coordinate| matches!(index, Coordinate::Follows(path) if path.axis == 0 && path.interior_reach().is_some_and(|reach| reach != (0..=0)));
     let footprint = Footprint::of(vars, op);
     op.space.len() > 1
         && footprint.is_stencil()
-        && footprint.reads.iter().any(|read| is_off_row(&read.indices[0]))
+        && footprint.reads.iter().any(|read| steps_along(0, &read.indices[0]))
+}
+
+/// Whether neighbouring rows also share reads beside their own column. Those straddle cache lines, so they are
+/// the ones that are most worth saving.
+pub(in crate::lower) fn shares_corners(vars: &Vars, op: &SegOp) -> bool {
+    let is_corner =
+        |read: &Access| (0..2).all(|axis| read.indices.iter().any(|index| steps_along(axis, index)));
+    Footprint::of(vars, op).reads.iter().any(is_corner)
+}
+
+fn steps_along(axis: usize, index: &Coordinate) -> bool {
+    let Coordinate::Follows(path) = index else { return false };
+    path.axis == axis && path.interior_reach().is_some_and(|reach| reach != (0..=0))
 }
 
 /// How many rows of a map to run at once.
@@ -47,10 +59,11 @@ pub(in crate::lower) fn band_rows(vars: &Vars, op: &SegOp) -> i64 {
 
 impl<'a> Nest<'_, 'a, '_> {
     /// Like [`sweep_row`](Self::sweep_row) for each of `rows`, in a map over two axes. Unless the axis ends
-    /// between them, neighbouring rows have neighbouring indices.
+    /// between them, neighbouring rows have neighbouring indices. No band is taller than `batch`.
     pub(in crate::lower) fn sweep_rows(
         &self,
         rows: Range<'a>,
+        batch: i64,
         at: Rows<'_, 'a>,
         columns: Range<'a>,
         streaming: Expr<'a>,
@@ -65,7 +78,7 @@ impl<'a> Nest<'_, 'a, '_> {
                 });
             });
         };
-        let height = band_rows(vars, self.op);
+        let height = band_rows(vars, self.op).min(batch);
         let stencil = (height > 1).then(|| Stencil::for_bands(vars, self.op)).flatten();
         let Some((stencil, lanes)) = stencil.zip(self.lanes) else { return singly(self, rows) };
 

@@ -20,7 +20,7 @@ use kenaz_imp::Expr;
 use kenaz_imp::lower::{Array, Operand};
 use kenaz_ir::Monoid;
 
-pub(super) use self::band::{band_rows, shares_rows};
+pub(super) use self::band::{band_rows, shares_corners, shares_rows};
 use self::interior::{Row, Stencil};
 pub(super) use self::merge::can_merge;
 use super::fold::Elements;

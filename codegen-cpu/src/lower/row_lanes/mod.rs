@@ -22,7 +22,7 @@ use self::interleave::interleave;
 pub(super) use self::plan::RowLanes;
 use self::plan::Staged;
 use super::Level;
-use super::group::{CHUNK_FACTOR, Errands};
+use super::group::Errands;
 use super::nest::{Nest, Range, scalars};
 use crate::vectorise::PIECE_BYTES;
 
@@ -93,7 +93,7 @@ impl<'a> Nest<'_, 'a, '_> {
         let widest = all_widths.fold(Expr::from(1), |widest, width| b.max(widest, width));
         let batch = b.bind(b.mul(b.max(b.div(BATCH_ELEMENTS / count, widest), 1), count));
 
-        self.for_each_chunk(self.total, self.chunk_len_of(CHUNK_FACTOR, count), |_, range| {
+        self.for_each_chunk(self.total, self.rows_in_chunk(count), |_, range| {
             // A turn moves whole pieces of rows, and so may go a little past their end.
             let buffer = |prim, width| {
                 self.cx.allocate(prim, &[b.add(b.mul(batch, width), PIECE_BYTES as i64 * count)])

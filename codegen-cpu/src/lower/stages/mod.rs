@@ -143,7 +143,7 @@ fn scalar_steps<'a>(
 fn explain(cx: &Lowering, pipeline: &Pipeline) {
     remark::emit(|| {
         let what = match (&pipeline.state[..], &pipeline.stages[..]) {
-            ([], [_]) => "this stencil runs in tiles, several rows at once",
+            ([], [_]) => "this stencil runs in tiles",
             ([], _) => "this map and the stages before it slide down tiles together",
             _ => "several steps of this loop run on a tile while it is in the cache",
         };

@@ -11,7 +11,7 @@ use kenaz_ir::{Prim, VarId};
 use super::tiles::{MOST_LEVELS, Tiles};
 
 /// How the rings of one array are laid out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Layout {
     /// The rows of one level that are in use at once.
     live: i64,
@@ -68,14 +68,19 @@ impl Layout {
 }
 
 impl<'a> Rings<'a> {
+    /// Rings with the layout of `earlier` ones share their extents, so that a row's slot is found once for all.
     pub(super) fn allocate(
         tiles: &Tiles<'_, 'a, '_>,
         stage: &PipelineStage,
         array: VarId,
         threads: Expr<'a>,
+        earlier: &[Self],
     ) -> Self {
         let layout = Layout::of(tiles, stage, array);
-        let [copies, slots] = layout.shape(tiles, tiles.levels);
+        let [copies, slots] = match earlier.iter().find(|rings| rings.layout == layout) {
+            Some(alike) => [1, 2].map(|axis| alike.memory.shape[axis]),
+            None => layout.shape(tiles, tiles.levels),
+        };
         let memory =
             tiles.cx.allocate(tiles.cx.program.vars.prim(array), &[threads, copies, slots, tiles.pitch]);
         Self { array, layout, memory }

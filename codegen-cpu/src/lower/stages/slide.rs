@@ -47,6 +47,8 @@ struct Slide<'s, 'a, 'p> {
     rows: Range<'a>,
     columns: Range<'a>,
     streaming: Expr<'a>,
+    /// Whether the outputs are in memory and yet are written through the cache.
+    fetches_outputs: Expr<'a>,
 }
 
 /// An array in memory whose next rows are fetched while a stage runs.
@@ -71,10 +73,12 @@ impl<'a> Pass<'_, 'a> {
             .stages
             .iter()
             .flat_map(|stage| stage.stmt.results.iter().map(move |&array| (stage, array)));
-        let rings: Vec<_> = arrays
-            .filter(|&(stage, array)| !pipeline.state.is_empty() || !tiles.is_direct(stage, array))
-            .map(|(stage, array)| Rings::allocate(tiles, stage, array, threads))
-            .collect();
+        let mut rings = Vec::new();
+        for (stage, array) in arrays {
+            if !pipeline.state.is_empty() || !tiles.is_direct(stage, array) {
+                rings.push(Rings::allocate(tiles, stage, array, threads, &rings));
+            }
+        }
 
         let on_host = cpu.level.get() == Level::Host;
         let bytes: u64 = self.outputs.iter().map(|output| output.prim().bytes() as u64).sum();
@@ -83,6 +87,7 @@ impl<'a> Pass<'_, 'a> {
         pipeline.stages.iter().for_each(|stage| stage.map.body.for_each_stmt(&mut |_| statements += 1));
         let is_light = pipeline.state.is_empty() && statements <= STREAMED_STATEMENTS;
         let streaming = b.bind(b.and(Scalar::from(on_host && is_light), is_large));
+        let fetches_outputs = b.bind(b.and(Scalar::from(pipeline.state.is_empty() && !is_light), is_large));
         let run = |number| {
             let rows = whole.chunk(tiles.rows(), tiles.height, b.div(number, across));
             let columns = whole.chunk(extent, tiles.width, b.rem(number, across));
@@ -93,7 +98,19 @@ impl<'a> Pass<'_, 'a> {
                 row: b.bind(b.sub(rows.start, above)),
                 column: b.bind(b.and(b.max(b.sub(columns.start, left), 0), -tiles.quantum())),
             };
-            Slide { cpu, b, tiles, pass: self, rings: &rings, corner, rows, columns, streaming }.emit();
+            Slide {
+                cpu,
+                b,
+                tiles,
+                pass: self,
+                rings: &rings,
+                corner,
+                rows,
+                columns,
+                streaming,
+                fetches_outputs,
+            }
+            .emit();
             b.when(streaming, || b.emit(Instr::StoreFence));
         };
         if on_host {
@@ -184,7 +201,7 @@ impl<'s, 'a> Slide<'s, 'a, '_> {
         let read_ahead =
             |row, offset, count| fetches.iter().for_each(|fetch| fetch.emit(b, row, offset, count));
         if space.len() == 2 {
-            return nest.sweep_rows(rows, &at, range, streaming, &read_ahead);
+            return nest.sweep_rows(rows, self.tiles.batch, &at, range, streaming, &read_ahead);
         }
         let range = Range::new(b, b.mul(range.start, self.tiles.inner), b.mul(range.end, self.tiles.inner));
         cx.repeat(rows.start, rows.end, |row| {
@@ -226,19 +243,20 @@ impl<'s, 'a> Slide<'s, 'a, '_> {
             (whole, b.add(behind(b.sub(last, later)), reach + tiles.batch))
         };
         let sources: Vec<_> = tiles.sources().into_iter().map(source).collect();
+        let outputs = self.pass.outputs.iter().map(|output| Array::view(output.memory, tiles.as_rows()));
+        let next_output = b.add(behind(b.sub(0, later)), tiles.batch);
         if sources.len() <= MOST_FETCHES || pipeline.state.is_empty() {
             let fetch = |(turn, (source, ahead)): (i64, _)| Fetch {
                 source,
                 ahead: b.bind(ahead),
                 is_wanted: b.bind(b.eq(later, b.min(last, 2 * turn))),
             };
-            return (1..).zip(sources).take(MOST_FETCHES).map(fetch).collect();
+            let output = |source| Fetch { source, ahead: next_output, is_wanted: self.fetches_outputs };
+            return (1..).zip(sources).map(fetch).chain(outputs.map(output)).take(MOST_FETCHES).collect();
         }
 
         // The hardware cannot follow the short rows of so many arrays, so those of the outputs are fetched too.
         // Arrays of one type share a fetch, and the levels are spread evenly over all.
-        let outputs = self.pass.outputs.iter().map(|output| Array::view(output.memory, tiles.as_rows()));
-        let next_output = b.add(behind(b.sub(0, later)), tiles.batch);
         let arrays: Vec<_> = sources.into_iter().chain(outputs.map(|output| (output, next_output))).collect();
         let mut shares = IndexMap::<_, Vec<_>>::new();
         for (turn, &(array, ahead)) in arrays.iter().enumerate() {

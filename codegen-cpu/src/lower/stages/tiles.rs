@@ -7,7 +7,7 @@ use kenaz_ir::VarId;
 use kenaz_ir::stages::{Pipeline, PipelineStage, Reach, windows};
 
 use super::rings::Layout;
-use crate::lower::border::band_rows;
+use crate::lower::border::{band_rows, shares_corners};
 use crate::lower::{Cpu, Level};
 
 /// The most steps of a loop in one pass over memory.
@@ -16,6 +16,9 @@ pub(super) const MOST_LEVELS: i64 = 32;
 const LEVELS: i64 = 20;
 /// The default of `stencil_row_bytes`: what one row of a tile takes in all the arrays that have rings.
 const ROW_BYTES: i64 = 16 << 10;
+/// The most that a column counts for there. Each array adds to the work of starting a row, so more of them do
+/// not make it shorter.
+const COLUMN_BYTES: i64 = 32;
 /// A tile is at least this many times as long as its halos, which are computed twice.
 const HALO_SHARE: i64 = 8;
 /// Where strips are long enough, each thread gets this many, to balance the load.
@@ -58,8 +61,10 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
         let (b, one) = (&cx.b, Expr::from(1));
         let space = b.slice(&cx.scalars(pipeline.space));
         let workers = if cpu.level.get() == Level::Host { Expr::Query(Query::Workers) } else { one };
-        let bands = pipeline.stages.iter().map(|stage| band_rows(&cx.program.vars, stage.map));
-        let batch = bands.max().unwrap_or(1);
+        // A single step waits for memory, which is quickest with one row at a time.
+        let (vars, maps) = (&cx.program.vars, pipeline.stages.iter().map(|stage| stage.map));
+        let banded = maps.filter(|map| steps.is_some() || shares_corners(vars, map));
+        let batch = banded.map(|map| band_rows(vars, map)).max().unwrap_or(1);
         let mut tiles = Self {
             cx,
             pipeline,
@@ -206,7 +211,7 @@ impl<'t, 'a, 'p> Tiles<'t, 'a, 'p> {
         let read = self.pipeline.stages.iter().flat_map(|stage| &stage.stmt.results);
         let read = read.filter(|&&array| self.pipeline.readers(array).next().is_some());
         let ringed = read.chain(self.pipeline.state.iter().flat_map(|(part, next)| [part, next]));
-        let column = ringed.map(|&array| vars.prim(array).bytes() as i64).sum::<i64>().max(4);
+        let column = ringed.map(|&array| vars.prim(array).bytes() as i64).sum::<i64>().clamp(4, COLUMN_BYTES);
         let bytes = b.get_size(b.named_size("stencil_row_bytes", SizeClass::Tile, Some(ROW_BYTES)));
         let wanted =
             b.max(b.div(b.div(bytes, column), self.inner), b.mul(self.column_span(levels), HALO_SHARE));

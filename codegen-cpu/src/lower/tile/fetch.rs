@@ -11,6 +11,8 @@ use crate::lower::sweep::LINE_BYTES;
 
 /// A longer slice computes for long enough to hide its later reads.
 const MOST_STATEMENTS: usize = 32;
+/// The fewest elements that repay working out where a share lies.
+const LEAST_SHARE: i64 = 256;
 
 impl<'a> Tiler<'_, 'a, '_> {
     /// Starts to fetch what a side's slice reads at some of its indices and some elements of the fold,
@@ -43,7 +45,7 @@ impl<'a> Tiler<'_, 'a, '_> {
         }
     }
 
-    /// Prepares to fetch a streamed panel in `count` shares, one with each tile of the panel before it.
+    /// Prepares to fetch a streamed panel in up to `count` shares, one with each tile of the panel before it.
     /// The result emits a share, given that panel's first index and the share's number.
     pub(super) fn fetcher(
         &self,
@@ -53,8 +55,9 @@ impl<'a> Tiler<'_, 'a, '_> {
         count: Expr<'a>,
     ) -> impl Fn(Expr<'a>, Expr<'a>) {
         let b = self.nest.b;
-        let len =
-            b.bind(b.div_ceil(if side.reads_along_fold { side.tile.into() } else { depths.len(b) }, count));
+        let (tile, depth) = (side.tile.into(), b.bind(b.max(depths.len(b), 1)));
+        let (runs, run) = if side.reads_along_fold { (tile, depth) } else { (depth, tile) };
+        let len = b.bind(b.max(b.div_ceil(runs, count), b.div(LEAST_SHARE, run)));
         move |first, number| {
             let share = |whole: Range<'a>| {
                 let start = b.bind(b.min(b.add(whole.start, b.mul(number, len)), whole.end));
@@ -63,11 +66,11 @@ impl<'a> Tiler<'_, 'a, '_> {
             let panel = |ahead: i64| {
                 Range::new(b, b.add(first, ahead * side.tile), b.add(first, (ahead + 1) * side.tile))
             };
-            match side.reads_along_fold {
+            b.when(b.lt(b.mul(number, len), runs), || match side.reads_along_fold {
                 true => self.fetch(grid, side, share(panel(1)), depths),
                 // The next panel may well start in a line that this one has read.
                 false => self.fetch(grid, side, panel(2), share(depths)),
-            }
+            });
         }
     }
 }

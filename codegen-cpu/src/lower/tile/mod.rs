@@ -28,12 +28,13 @@ use kenaz_imp::Expr;
 use kenaz_imp::lower::{Accumulator, Array, Operand};
 use kenaz_ir::invariance::{InnerFold, Rows, Tiling};
 use kenaz_ir::remark::{self, Outcome, Remark};
-use kenaz_ir::{Atom, ScalarOp, VarId};
+use kenaz_ir::{Atom, Scalar, ScalarOp, VarId};
 
 use self::block::{Block, Panels, Streamed};
 use self::grid::Grid;
 use self::shape::Shape;
 use super::Level;
+use super::fold::Elements;
 use super::nest::{Nest, Range, operands, scalars};
 use super::ordinals::Ordinals;
 use super::plan::Lanes;
@@ -125,6 +126,7 @@ impl<'a> Tiler<'_, 'a, '_> {
         let slots = b.select(grid.is_split, grid.tasks, nest.workers());
         let all_sums = nest.buffers(&fold.op.elements, b.mul(slots, grid.sums_len));
         let sums_of = |slot| starting_at(nest, &all_sums, b.mul(slot, grid.sums_len));
+        let streaming = self.should_stream();
 
         grid.for_each_task(self, |task, block| {
             let sums = sums_of(b.select(grid.is_split, task, nest.worker()));
@@ -132,12 +134,12 @@ impl<'a> Tiler<'_, 'a, '_> {
                 b.repeat(rows.start, b.select(grid.is_split, rows.start, rows.end), 1, |row| {
                     self.set(grid.rows.index, row);
                     let origin = b.bind(grid.sum_position(self, block, b.sub(row, rows.start)));
-                    nest.sweep(block.columns, &|column| {
-                        self.set(grid.columns.index, column);
-                        self.output(fold, || nest.read(sums, b.add(origin, column)));
+                    self.output_row(block.columns, streaming, &|column| {
+                        nest.read(sums, b.add(origin, column))
                     });
                 });
             });
+            nest.fence(streaming);
         });
         grid.for_each_split_block(self, |first_task, block| {
             b.repeat(block.rows.start, block.rows.end, 1, |row| {
@@ -254,17 +256,56 @@ impl<'a> Tiler<'_, 'a, '_> {
         nest.replace(total, &after);
     }
 
-    /// Emits the map's body at the point that is in scope, with `folded` in place of the fold, and writes
-    /// its results.
+    /// Whether to write the outputs past the cache.
+    fn should_stream(&self) -> Expr<'a> {
+        let (nest, b) = (&self.nest, self.nest.b);
+        if self.tiling.columns + 1 < nest.space.len() {
+            return Scalar::from(false).into();
+        }
+        let row_bytes = |output: &Array| b.mul(nest.space[self.tiling.columns], output.prim().bytes() as i64);
+        let rows_suit = b.all(self.outputs.iter().map(|output| nest.streams_well(row_bytes(output))));
+        b.bind(b.and(nest.should_stream(&self.outputs, nest.total), rows_suit))
+    }
+
+    /// Writes some columns of the row that is in scope. `folded` gives the fold at a column.
+    fn output_row(&self, columns: Range<'a>, streaming: Expr<'a>, folded: Elements<'_, 'a>) {
+        let (nest, fold) = (&self.nest, self.tiling.fold);
+        let (outer, [index, inner @ ..]) = nest.op.body.params.split_at(self.tiling.columns) else {
+            unreachable!("the columns are an axis")
+        };
+        if !inner.is_empty() {
+            return nest.sweep(columns, &|column| {
+                self.set(*index, column);
+                self.output(fold, || folded(column));
+            });
+        }
+        let outer = self.indices(outer);
+        let rows: Vec<_> = self.outputs.iter().map(|output| output.row(nest.b, &outer)).collect();
+        nest.sweep_into(columns, &rows, streaming, &|column, _| {
+            self.set(*index, column);
+            self.results(fold, || folded(column))
+        });
+    }
+
+    /// Writes the [results](Self::results) of the point that is in scope.
     fn output(&self, fold: InnerFold, folded: impl FnOnce() -> Vec<Operand<'a>>) {
-        let (cx, body) = (self.nest.cx, &self.nest.op.body);
+        let (results, point) = (self.results(fold, folded), self.indices(&self.nest.op.body.params));
+        for (&output, result) in self.outputs.iter().zip(results) {
+            self.nest.cx.write(output, &point, result);
+        }
+    }
+
+    /// Emits the map's body at the point that is in scope, with `folded` in place of the fold.
+    fn results(&self, fold: InnerFold, folded: impl FnOnce() -> Vec<Operand<'a>>) -> Vec<Operand<'a>> {
+        let cx = self.nest.cx;
         cx.statements(fold.before);
         cx.define(&fold.stmt.results, folded());
         cx.statements(fold.after);
-        let point: Vec<_> = cx.operands(&body.params).iter().map(|index| index.scalar()).collect();
-        for (&output, &result) in self.outputs.iter().zip(&body.results) {
-            cx.write(output, &point, cx.operand(result));
-        }
+        cx.operands(&self.nest.op.body.results)
+    }
+
+    fn indices(&self, params: &[VarId]) -> Vec<Expr<'a>> {
+        self.nest.cx.operands(params).iter().map(|index| index.scalar()).collect()
     }
 }
 

@@ -66,7 +66,9 @@ impl Shape {
             (rows * vectors * 1024 / loads.max(1), rows * vectors)
         };
         let most_rows = if matches!(tiling.rows, Rows::Single) { 1 } else { MOST_ROWS };
-        let tiles = (1..=most_rows).flat_map(|rows| [1, 2, 4].map(|vectors| (rows, vectors)));
+        // Where arithmetic takes the time and not loads, a round height gains more, by leaving no tile part empty.
+        let heights = (1..=most_rows).filter(|rows| work <= TIGHT || rows.is_power_of_two());
+        let tiles = heights.flat_map(|rows| [1, 2, 4].map(|vectors| (rows, vectors)));
         let (rows, vectors) = tiles.filter(fits).max_by_key(folds_per_load).unwrap_or((1, 1));
 
         let bytes = |prims: &[Prim]| prims.iter().map(|prim| prim.bytes()).sum::<usize>().max(1);
