@@ -144,10 +144,9 @@ impl<T: Num> Arr1<T> {
     fn index_of(self, extreme: Extreme) -> Val<i64> {
         let _op = Operation::begin();
         self.require_an_element();
-        let candidates = extreme.candidates(self);
-        let (index, _) =
-            candidates.reduce_commutative(extreme.no_candidate::<T>(), |a, b| extreme.better(a, b));
-        select(index.lt(self.len()), index, 0)
+        let (index, best) =
+            self.enumerate().reduce_commutative(extreme.no_candidate::<T>(), |a, b| extreme.better(a, b));
+        select(best.eq(best), index, 0)
     }
 }
 
@@ -177,32 +176,20 @@ impl Extreme {
         }
     }
 
-    /// NaN becomes the neutral element. The other candidates are totally ordered, by value and then by
-    /// index, so [`better`](Self::better) commutes.
-    pub(super) fn candidates<T: Num>(self, elements: Arr1<T>) -> Arr<Candidate<T>> {
-        let all = elements.enumerate();
-        if T::PRIM.is_float() {
-            all.map(|(i, x)| select(x.eq(x), (i, x), self.no_candidate::<T>()))
-        } else {
-            all
-        }
-    }
-
+    /// NaN loses to any number, and numbers are totally ordered by value and then by index. So it commutes, but
+    /// for the index that comes with a NaN.
     pub(super) fn better<T: Num>(self, (i, x): Candidate<T>, (j, y): Candidate<T>) -> Candidate<T> {
-        let beats = match self {
-            Self::Least => x.lt(y),
-            Self::Greatest => x.gt(y),
+        let holds = match self {
+            Self::Least => x.le(y),
+            Self::Greatest => x.ge(y),
         };
-        select(beats | (x.eq(y) & i.lt(j)), (i, x), (j, y))
+        select((!holds & y.eq(y)) | (x.eq(y) & j.lt(i)), (j, y), (i, x))
     }
 
-    /// The neutral element of [`better`](Self::better). Its index is beyond every array.
+    /// The neutral element of [`better`](Self::better). The worst integer needs an index that loses every tie.
+    /// NaN ties with nothing, and one before all others spares a fold in order from comparing indices.
     pub(super) fn no_candidate<T: Num>(self) -> Candidate<T> {
-        let worst = match self {
-            Self::Least => float_or(f64::INFINITY, T::MAX),
-            Self::Greatest => float_or(f64::NEG_INFINITY, T::MIN),
-        };
-        (val(i64::MAX), worst)
+        (val(if T::PRIM.is_float() { -1 } else { i64::MAX }), self.neutral())
     }
 }
 

@@ -345,11 +345,9 @@ impl<T: Num, I: Int> Segments<Val<T>, I> {
     #[track_caller]
     fn index_of(self, extreme: Extreme) -> Arr1<i64> {
         let _op = Operation::begin();
-        let candidates = extreme.candidates(self.elements).segments(self.offsets);
+        let candidates = self.elements.enumerate().segments(self.offsets);
         let best = candidates.reduce_commutative(extreme.no_candidate::<T>(), |a, b| extreme.better(a, b));
-        best.enumerate().map(|(s, (index, _))| {
-            select(index.lt(self.elements.len()), index - self.start_of_occupied(s), 0)
-        })
+        best.enumerate().map(|(s, (index, best))| select(best.eq(best), index - self.start_of_occupied(s), 0))
     }
 
     /// The offset of a segment. It fails if the segment is empty.

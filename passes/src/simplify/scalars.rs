@@ -233,9 +233,21 @@ impl Simplifier {
         if middle == to {
             return Some(value);
         }
+        // Few machines have an instruction that makes a float of a wide unsigned integer.
+        let is_dear = |from| to.is_float() && matches!(from, Prim::U32 | Prim::U64);
+        if is_dear(middle) && Interval::of_type(middle.signed()).contains(self.facts.range(value)) {
+            let signed = self.scalar(Cast(middle.signed()), &[value]);
+            return Some(self.scalar(Cast(to), &[signed]));
+        }
         let [source, ..] = self.facts.operands_of(Cast(middle), value)?;
         let from = self.prim(source);
         let skips_middle = match (from.is_float(), middle.is_float()) {
+            _ if is_dear(from)
+                && middle.is_signed()
+                && Interval::of_type(from.signed()).contains(self.facts.range(source)) =>
+            {
+                false
+            }
             (false, false) => {
                 let truncates_anyway = to.is_int() && middle.is_int() && to.bits() <= middle.bits();
                 truncates_anyway || Interval::of_type(middle).contains(self.facts.range(source))

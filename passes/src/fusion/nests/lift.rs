@@ -66,7 +66,7 @@ pub(super) fn lift(
         lifter.builder.span = map.body.stmts[piece.members[0]].span;
         match piece.kind {
             PieceKind::Interchanged => lifter.interchange(piece.members[0], piece.levels),
-            PieceKind::Parallel | PieceKind::Sequential => lifter.piece(piece, &outputs),
+            PieceKind::Parallel | PieceKind::Passes | PieceKind::Sequential => lifter.piece(piece, &outputs),
         }
     }
     lifter.builder.span = lifter.span;
@@ -117,6 +117,7 @@ impl Lifter<'_, '_> {
                 Origin::Kernel
             }
             PieceKind::Parallel => Origin::Perfect,
+            PieceKind::Passes => Origin::Kernel,
             PieceKind::Sequential | PieceKind::Interchanged => Origin::Sequential,
         };
         let arrays = self.append(new, origin);

@@ -15,7 +15,7 @@ use kenaz_ir::{Atom, Body, Op, SegKind, SegOp, Stmt, Type, VarId, Vars};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loops;
-use super::shape::{is_distributable, is_total};
+use super::shape::{has_segmented, is_distributable, is_total};
 use crate::fusion::effects::Effects;
 use crate::fusion::{FusionOptions, Refusal, Rule, cost};
 
@@ -61,7 +61,7 @@ pub(super) enum Home {
 pub(super) struct Piece {
     pub(super) kind: PieceKind,
     pub(super) levels: Levels,
-    /// In order. Unless the piece is sequential, all but the first are light.
+    /// In order. In a parallel or interchanged piece, all but the first are light.
     pub(super) members: Vec<usize>,
 }
 
@@ -69,6 +69,9 @@ pub(super) struct Piece {
 pub(super) enum PieceKind {
     /// A regular map, fold or scan: a perfect nest.
     Parallel,
+    /// Operations that feed one another and have none inside. Beside one that does, which may be what needs
+    /// distributing, they are a nest with versions of its own, and so may keep a row in the cache.
+    Passes,
     /// A loop or a branch that goes around the map.
     Interchanged,
     /// Anything else, with a thread for each point.
@@ -116,6 +119,8 @@ impl Split {
         let glued = split.glue(vars, body);
         let levels = split.find_levels(vars, body, &effects, &glued);
 
+        let is_deep = |stmt: &Stmt| matches!(&stmt.op, Op::Seg(seg) if has_segmented(&seg.body));
+        let has_deep = body.stmts.iter().zip(&levels).any(|(stmt, &at)| at != Levels::NONE && is_deep(stmt));
         let mut last_glue = None;
         for (position, stmt) in body.stmts.iter().enumerate() {
             let (levels, glue) = (levels[position], glued[position]);
@@ -142,7 +147,18 @@ impl Split {
             } else {
                 let kind = split.kind_of(vars, stmt, position, options);
                 let continues = |last: &Piece| (last.kind, last.levels) == (PieceKind::Sequential, levels);
+                let is_pass = |last: &Piece| {
+                    matches!(last.kind, PieceKind::Parallel | PieceKind::Passes)
+                        && last.levels == levels
+                        && !is_deep(&body.stmts[last.members[0]])
+                };
                 if kind == PieceKind::Sequential && split.pieces.last().is_some_and(continues) {
+                    split.join(position)
+                } else if (kind == PieceKind::Parallel && has_deep && !is_deep(stmt))
+                    && split.reads_last_piece(position)
+                    && let Some(last) = split.pieces.last_mut().filter(|last| is_pass(last))
+                {
+                    last.kind = PieceKind::Passes;
                     split.join(position)
                 } else {
                     split.open(kind, levels, position)
@@ -258,13 +274,14 @@ impl Split {
         let has_an_end = match piece.kind {
             PieceKind::Parallel => gives_scalars(piece.members[0]),
             PieceKind::Interchanged => false,
-            PieceKind::Sequential => true,
+            PieceKind::Passes | PieceKind::Sequential => true,
         };
-        let home = Home::Piece(self.pieces.len() - 1);
-        has_an_end
-            && piece.levels == levels
-            && gives_scalars(position)
-            && self.operands(position).any(|operand| self.homes[operand] == home)
+        has_an_end && piece.levels == levels && gives_scalars(position) && self.reads_last_piece(position)
+    }
+
+    fn reads_last_piece(&self, position: usize) -> bool {
+        let is_last = |home| matches!(home, Home::Piece(piece) if piece + 1 == self.pieces.len());
+        self.operands(position).any(|operand| is_last(self.homes[operand]))
     }
 
     fn is_cheap_to_repeat(&self, position: usize) -> bool {

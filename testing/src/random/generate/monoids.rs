@@ -121,6 +121,8 @@ impl Generator {
             Algebra::Plain(Max, prim) | Algebra::Branching(prim) => vec![number(prim, range(prim).0)],
             Algebra::Plain(_, prim) | Algebra::Divisor(prim) | Algebra::Last(prim) => vec![number(prim, 0)],
             Algebra::Shifted(shift) => vec![self.op(Neg, [shift])],
+            // A value that ties with no element may come with any index.
+            Algebra::ArgMax(prim) if prim.is_float() => vec![number(prim, -tame - 1), Atom::size(-1)],
             Algebra::ArgMax(prim) => vec![number(prim, range(prim).0), Atom::size(i64::MAX)],
             Algebra::Affine(prim) => vec![number(prim, 0), number(prim, 1)],
             Algebra::Restarting(prim) => vec![number(prim, 0), number(Prim::Bool, 0)],
