@@ -175,9 +175,9 @@ impl Draws {
             return *spare;
         }
         let radius = ((val(T::ONE) - self.uniform::<T>()).ln() * lit::<T>(-2.0)).sqrt();
-        let angle = (self.uniform::<T>() - lit::<T>(0.5)) * lit::<T>(TAU);
-        self.spare_normal = Some(Box::new(radius * angle.sin()));
-        radius * angle.cos()
+        let [cosine, sine] = on_circle(self.uniform::<T>() - lit::<T>(0.5));
+        self.spare_normal = Some(Box::new(radius * sine));
+        radius * cosine
     }
 
     fn word(&mut self) -> Val<u32> {
@@ -188,4 +188,21 @@ impl Draws {
         }
         self.spare_words.pop().expect("a block has words")
     }
+}
+
+/// The cosine and the sine of at most half a turn. In turns, reflections reduce an angle exactly, which takes
+/// half the work of `cos` and `sin`.
+fn on_circle<T: Float>(turns: Val<T>) -> [Val<T>; 2] {
+    let complement = |angle: Val<T>| lit::<T>(0.25) - angle.abs();
+    let to_axis = complement(turns);
+    [to_axis, complement(to_axis).copysign(turns)].map(sine_of_turns)
+}
+
+/// Taylor's series, with enough terms for a quarter of a turn.
+fn sine_of_turns<T: Float>(turns: Val<T>) -> Val<T> {
+    let terms = if size_of::<T>() == 4 { 6 } else { 11 };
+    let coefficient =
+        |k: u32| lit::<T>((1..=k).fold(TAU, |last, k| -last * TAU * TAU / f64::from(2 * k * (2 * k + 1))));
+    let square = turns * turns;
+    turns * (0..terms - 1).rfold(coefficient(terms - 1), |sum, k| sum * square + coefficient(k))
 }

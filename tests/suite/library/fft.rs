@@ -89,11 +89,11 @@ fn matrices_are_transformed_back_in_each_version() {
 }
 
 #[test]
-fn matrices_are_transformed_forwards_without_the_optimiser() {
+fn a_batch_of_matrices_is_transformed_forwards_without_the_optimiser() {
     on_targets(&["interp", "sim-unoptimised"], |target| {
-        let f = compile_for(target, |m: Arr<Arr<ComplexVal<f64>>>| m.fft_2d())?;
+        let f = compile_for(target, |m: Arr<Arr<ComplexVal<f64>>>| replicate(2, m).map(|m| m.fft_2d()))?;
         for (matrix, given) in matrices(&[(0, 3), (4, 6)]) {
-            assert_accurate(&f.call(&given)?, &transformed_2d(matrix, FftDirection::Forward), 6.0);
+            assert_accurate(&f.call(&given)?, &transformed_2d(matrix, FftDirection::Forward).repeat(2), 6.0);
         }
         Ok(())
     });

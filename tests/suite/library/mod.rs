@@ -1,5 +1,6 @@
 //! The standard library, against independent answers.
 
+mod batches;
 mod complex;
 mod convolution;
 mod fft;

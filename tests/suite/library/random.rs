@@ -44,9 +44,11 @@ fn words(index: u64) -> Vec<u32> {
     (0..4).flat_map(|block| philox([index as u32, (index >> 32) as u32, block, 0], KEY)).collect()
 }
 
-fn normals(radius: f64, angle: f64) -> [f64; 2] {
-    let radius = (-2.0 * (1.0 - radius).ln()).sqrt();
-    [radius * angle.cos(), radius * angle.sin()]
+/// Whole quarters of a turn come off first, so that rounding the angle does not spoil a result near zero.
+fn normals(radius: f64, turns: f64) -> [f64; 2] {
+    let (radius, quarters) = ((-2.0 * (1.0 - radius).ln()).sqrt(), (4.0 * turns).round());
+    let (sine, cosine) = ((turns - quarters / 4.0) * TAU).sin_cos();
+    (0..quarters as u32 + 2).fold([radius * cosine, radius * sine], |[x, y], _| [-y, x])
 }
 
 #[test]
@@ -72,9 +74,8 @@ fn every_target_draws_the_published_bits() {
             let w = words(FIRST + i);
             let uniform = |k: usize| (w[k] >> 8) as f32 / 16_777_216.0;
             let long = |k: usize| u128::from(w[k + 1]) << 32 | u128::from(w[k]);
-            let angle = (uniform(1) - 0.5) * TAU as f32;
             // Half the bound on each side.
-            for (got, want) in normal.into_iter().zip(normals(uniform(0).into(), angle.into())) {
+            for (got, want) in normal.into_iter().zip(normals(uniform(0).into(), uniform(1).into())) {
                 assert!((f64::from(got) - want).abs() <= 8.0 * f64::from(f32::EPSILON) * want.abs());
             }
             assert_eq!(plain, (uniform(2), w[3] as i16, long(4) as u64));
@@ -102,7 +103,7 @@ fn doubles_have_all_their_bits() {
             let uniform =
                 |k: usize| (u64::from(w[k] >> 5) << 26 | u64::from(w[k + 1] >> 6)) as f64 / 2f64.powi(53);
             assert_eq!(got, uniform(4));
-            for (got, want) in normal.into_iter().zip(normals(uniform(0), (uniform(2) - 0.5) * TAU)) {
+            for (got, want) in normal.into_iter().zip(normals(uniform(0), uniform(2))) {
                 assert!((got - want).abs() <= 8.0 * f64::EPSILON * want.abs());
             }
         }
