@@ -104,3 +104,21 @@ fn the_fields_of_an_argument_share_one_test_of_an_index() {
     let checked = stage("checked", |xs: Arr<[Val<f32>; 4]>, at: Arr1<u32>| xs.gather(at));
     assert_eq!(checked.matches("index_out_of_range").count(), 1, "{checked}");
 }
+
+#[test]
+fn the_first_of_the_least_is_found_along_long_rows() {
+    on_targets(TARGETS, |target| {
+        let f = compile_for(target, |m: Arr2<f32>| (m.map(|row| row.argmin()), m.flatten().argmin()))?;
+        let mut m = Array2::from_elem((4, 300), f32::NAN);
+        // Ties within a lane, between lanes and with the tail. The first row has no number.
+        for (row, columns, value) in
+            [(1, [70, 134, 299], f32::INFINITY), (2, [67, 129, 299], -1.0), (3, [297, 298, 299], -1.0)]
+        {
+            columns.into_iter().for_each(|column| m[[row, column]] = value);
+        }
+        m[[3, 5]] = 0.0;
+        let (of_rows, of_all) = f.call(&m)?;
+        assert_eq!((&of_rows[..], of_all), (&[0, 70, 67, 297][..], 667));
+        Ok(())
+    });
+}

@@ -63,7 +63,14 @@ impl<'a> Nest<'_, 'a, '_> {
 
     /// After the body has run in lanes, fetches what it will read in order, if it computes for long.
     pub(super) fn fetch_if_busy(&self) {
-        if self.reads_memory() && self.is_busy() {
+        if self.is_busy() {
+            self.fetch_if_uncached();
+        }
+    }
+
+    /// The same for a body of any length.
+    pub(super) fn fetch_if_uncached(&self) {
+        if self.reads_memory() {
             self.fetch_beyond(0, BUSY_AHEAD.into(), self.group());
         }
     }

@@ -190,6 +190,6 @@ pub(super) fn run_quantum(lanes: Option<Lanes>, monoids: &[Monoid]) -> Option<i6
     lanes.filter(|_| !commute(monoids)).map(|lanes| RUN_QUANTUM * i64::from(lanes.register))
 }
 
-fn commute(monoids: &[Monoid]) -> bool {
+pub(super) fn commute(monoids: &[Monoid]) -> bool {
     monoids.iter().all(|monoid| monoid.commutative)
 }

@@ -9,6 +9,7 @@ use kenaz_ir::{Atom, Monoid, Op, Prim, Scalar, ScalarOp, SegOp, Stmt, VarId, Var
 use rustc_hash::FxHashSet;
 
 use super::Level;
+use super::fold::{Elements, commute};
 use super::nest::{Nest, Range};
 
 /// The longest fold whose indices all lie below the narrow form of `i64::MAX`.
@@ -26,15 +27,45 @@ pub(super) struct Ordinals<'p> {
 }
 
 impl<'a> Nest<'_, 'a, '_> {
-    /// The whole of a `SegRed` that each lane runs for itself, if it has ordinals. Its body is emitted twice,
-    /// so it must hold no other operation.
-    pub(super) fn fold_ordinals(&self) -> Option<Vec<Operand<'a>>> {
-        let (op, monoids) = (self.op, self.op.kind.monoids());
-        let is_plain = self.level == Level::Lane
-            && op.elements.len() == self.neutral(monoids).len()
+    /// The ordinals of a `SegRed`. Its body is emitted once more for them, so it must hold no other operation.
+    fn ordinals(&self) -> Option<Ordinals<'_>> {
+        let op = self.op;
+        let is_plain = op.elements.len() == self.neutral(op.kind.monoids()).len()
             && !op.elements.iter().any(|element| element.is_array())
             && !op.body.stmts.iter().any(|stmt| stmt.op.any(&mut |op| matches!(op, Op::Seg(_))));
-        let ordinals = is_plain.then(|| Ordinals::of(&self.cx.program.vars, op, &op.body.stmts))??;
+        is_plain.then(|| Ordinals::of(&self.cx.program.vars, op, &op.body.stmts))?
+    }
+
+    /// A range of a `SegRed` whose lanes run along it, if it has ordinals. `element` serves for the tail.
+    pub(super) fn fold_ordinals_along(
+        &self,
+        range: Range<'a>,
+        element: Elements<'_, 'a>,
+    ) -> Option<Vec<Operand<'a>>> {
+        let (b, monoids, count) = (self.b, self.op.kind.monoids(), self.lanes?.group);
+        let ordinals = self.ordinals().filter(|_| commute(monoids))?;
+        let end = b.select(b.le(range.end, LONGEST), self.split(range, count).0.end, range.start);
+        let (groups, total) = (Range::new(b, range.start, end), self.accumulator(&self.neutral(monoids)));
+        b.when(b.lt(groups.start, groups.end), || {
+            self.in_lanes(count, |lane| {
+                let own = self.accumulator(&narrowed(self, &self.neutral(monoids)));
+                self.whole_groups(groups, count, lane, &|_| (), &|index| {
+                    self.cx.define(&self.op.body.params, [index.into()]);
+                    self.replace(&own, &ordinals.absorb(self, &self.current(&own)));
+                    self.fetch_if_uncached();
+                });
+                let own = widened(self, self.op, &self.finish(own));
+                self.replace(&total, &self.fold_lanes(monoids, count, own));
+            });
+        });
+        self.absorb(&total, monoids, &self.fold(monoids, Range { start: groups.end, ..range }, element));
+        Some(self.finish(total))
+    }
+
+    /// The whole of a `SegRed` that each lane runs for itself, if it has ordinals.
+    pub(super) fn fold_ordinals(&self) -> Option<Vec<Operand<'a>>> {
+        let (op, monoids) = (self.op, self.op.kind.monoids());
+        let ordinals = self.ordinals().filter(|_| self.level == Level::Lane)?;
         let (total, all) = (self.accumulator(&self.neutral(monoids)), Range::new(self.b, 0, self.total));
         let for_each = |ending: &dyn Fn()| {
             self.one_by_one(all, |index| {
@@ -130,7 +161,14 @@ impl<'p> Ordinals<'p> {
     }
 
     fn values<'a>(&self, nest: &Nest<'_, 'a, '_>, atoms: &[Atom]) -> Vec<Operand<'a>> {
-        narrowed(nest, &nest.cx.operands(atoms))
+        let narrow = |&atom: &Atom| match nest.cx.operand(atom) {
+            // It is known to fit, and so stays affine in the lanes.
+            index if atom == self.fold.body.params[0].into() => {
+                nest.b.bind(nest.b.cast(index.scalar(), Prim::I32)).into()
+            }
+            value => narrowed(nest, &[value])[0],
+        };
+        atoms.iter().map(narrow).collect()
     }
 
     /// The operation of a statement that chooses between ordinals or compares them.

@@ -12,6 +12,8 @@ use crate::Isa;
 
 /// The longest stride at which whole loads and shuffles beat one load for each lane.
 const LONGEST_INTERLEAVING: i128 = 4;
+/// The fewest lanes of a register for which that is worth a test at run time.
+const LEAST_INTERLEAVED: u16 = 8;
 
 impl<'a> Registers<'a, '_> {
     pub(super) fn load(&self, address: Address<'a>, active: Value<'a>) -> Value<'a> {
@@ -31,7 +33,31 @@ impl<'a> Registers<'a, '_> {
                 });
                 self.op(Cast(address.prim), &[loaded])
             }
+            Value::Affine { stride, .. } if stride.as_int().is_none() && active.as_uniform().is_some() => {
+                self.cast(self.load_by_stride(address, active, 2), address.prim)
+            }
             _ => self.cast(Value::Varying(self.load_parts(address, active)), address.prim),
+        }
+    }
+
+    /// A load whose stride is known only at run time, and is often short: the channels of a pixel, or the
+    /// coordinates of a point. Each short one from `least` on gets code of its own.
+    fn load_by_stride(&self, address: Address<'a>, active: Value<'a>, least: i64) -> Value<'a> {
+        let prim = stored(address.prim);
+        match address.offset {
+            Value::Affine { base, stride }
+                if i128::from(least) <= LONGEST_INTERLEAVING
+                    && self.ty(prim).lanes() >= LEAST_INTERLEAVED =>
+            {
+                self.either(self.pure(self.b.eq(stride, least)), prim, |holds| match holds {
+                    true => {
+                        let offset = Value::affine(base, least.into());
+                        Value::Varying(self.load_parts(Address { offset, ..address }, active))
+                    }
+                    false => self.load_by_stride(address, active, least + 1),
+                })
+            }
+            _ => Value::Varying(self.load_parts(address, active)),
         }
     }
 

@@ -29,6 +29,7 @@ fn cases(suite: &Suite) {
         indexed(suite, prim, index);
     }
     [3, 4, 10].into_iter().for_each(|width| rows(suite, Prim::I32, width, false));
+    [Prim::Bool, Prim::F32].into_iter().for_each(|prim| strided_at_run_time(suite, prim));
     rows_in_place(suite);
     borders(suite);
     last_lane_wins(suite);
@@ -39,6 +40,24 @@ fn cases(suite: &Suite) {
 /// Distinct from its neighbours, and sometimes zero.
 fn element(k: i64) -> i64 {
     k * 7 % 101 * (k % 3).min(1)
+}
+
+/// Short strides have code of their own. Each load ends at the array's last element.
+fn strided_at_run_time(suite: &Suite, prim: Prim) {
+    let b = &suite.b;
+    let strides = 1..6;
+    let wanted = strides
+        .clone()
+        .flat_map(|stride| (0..LENGTH).map(move |i| element((LENGTH - 1) * (5 - stride) + i * stride)));
+    let loaded = suite.int_output(&format!("{prim} load by any stride"), prim, wanted);
+    let input = suite.ints(prim, (0..=(LENGTH - 1) * 5).map(element));
+    b.repeat(strides.start, strides.end, 1, |stride| {
+        let first = b.bind(b.mul(b.sub(5, stride), LENGTH - 1));
+        suite.map(LENGTH, |i| {
+            let value = b.bind(b.load(input, b.add(first, b.mul(i, stride))));
+            b.store(loaded, b.add(b.mul(b.sub(stride, 1), LENGTH), i), value);
+        });
+    });
 }
 
 fn strided(suite: &Suite, prim: Prim, stride: i64) {

@@ -126,7 +126,9 @@ impl<'a> Nest<'_, 'a, '_> {
         element: Elements<'_, 'a>,
     ) -> Vec<Operand<'a>> {
         let Some(stencil) = Stencil::of(&self.cx.program.vars, self.op) else {
-            return self.fold(monoids, range, element);
+            return self
+                .fold_ordinals_along(range, element)
+                .unwrap_or_else(|| self.fold(monoids, range, element));
         };
         let total = self.accumulator(&self.neutral(monoids));
         stencil.for_each_row(self.cx, &[], range, 1, |row| {
