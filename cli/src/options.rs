@@ -123,11 +123,13 @@ impl TargetOptions {
         match (self.target, variable("KENAZ_TARGET")) {
             (Some(machine), _) => Ok(machine),
             (None, None) => Ok(Machine::Cpu),
-            (None, Some(name)) => Machine::from_str(&name.to_string_lossy(), false).map_err(|_| {
-                Error::new(format!(
+            // The library reads this variable too, so it takes only the library's names.
+            (None, Some(name)) => match Machine::from_str(&name.to_string_lossy(), false) {
+                Ok(Machine::Webgpu) | Err(_) => Err(Error::new(format!(
                     "KENAZ_TARGET is {name:?}; set it to `cpu`, `gpu`, `sim` or `interp`, or unset it"
-                ))
-            }),
+                ))),
+                Ok(machine) => Ok(machine),
+            },
         }
     }
 }

@@ -22,6 +22,7 @@ fn every_command_has_examples_and_completes() {
     folder.fails("kenaz", 2, "Usage:");
     folder.fails("kenaz chek", 2, "'check'");
     folder.fails("KENAZ_TARGET=tpu kenaz run pick.kir [1] 0", 1, "KENAZ_TARGET is \"tpu\"");
+    folder.fails("KENAZ_TARGET=webgpu kenaz run pick.kir [1] 0", 1, "KENAZ_TARGET is \"webgpu\"");
 }
 
 #[test]
