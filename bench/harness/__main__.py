@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import peers, report, summary
 from .case import Case, prepare
-from .contender import measure, run_once
+from .contender import measure, measure_again, run_once
 from .floor import best_of, floor_of, measure_machine
 from .options import parse
 from .row import SUBJECT, Row
@@ -22,11 +22,13 @@ def check_all(cases: list[Case], commands: Commands) -> Iterator[Row]:
         yield Row(case.workload.name, {k: run_once(v, case) for k, v in commands.items()}, None)
 
 
-def time_all(cases: list[Case], commands: Commands) -> Iterator[Row]:
+def time_all(cases: list[Case], commands: Commands, rounds: int) -> Iterator[Row]:
     """A shared machine's speed drifts, so each floor uses the rates just before and after."""
     before = measure_machine()
     for case in cases:
         results = {name: measure(command, case) for name, command in commands.items()}
+        for _ in range(rounds - 1):
+            results = {name: measure_again(commands[name], case, r) for name, r in results.items()}
         after = measure_machine()
         yield Row(case.workload.name, results, floor_of(case, best_of(before, after)))
         before = after
@@ -57,7 +59,8 @@ def main() -> int:
         print("small scale: only the checks mean anything")
     print(report.header(options.peers), flush=True)
     rows = []
-    for row in (time_all if options.scale == "full" else check_all)(cases, commands):
+    is_full = options.scale == "full"
+    for row in time_all(cases, commands, options.rounds) if is_full else check_all(cases, commands):
         rows.append(row)
         print(report.row_line(row, options.peers), flush=True)
         for name, result in row.results.items():
@@ -66,8 +69,9 @@ def main() -> int:
     print("\n".join(report.footer(rows, options.peers)))
 
     if options.json:
-        setup = {"seed": options.seed, "scale": options.scale, "versions": versions}
-        options.json.write_text(json.dumps(setup | report.as_json(rows), indent=1) + "\n")
+        setup = {name: getattr(options, name) for name in ("seed", "scale", "rounds")}
+        saved = setup | {"versions": versions} | report.as_json(rows)
+        options.json.write_text(json.dumps(saved, indent=1) + "\n")
     return int(any(result.is_fault for row in rows for result in row.results.values()))
 
 

@@ -31,6 +31,9 @@ def parse() -> argparse.Namespace:
         f"or {CRANELIFT}, which is the subject with no C compiler",
     )
     add("--seed", type=int, default=0, metavar="N", help="seed of the inputs (default 0)")
+    add(
+        "--rounds", type=int, default=1, metavar="N", help="turns for each program; its best counts"
+    )
     add("--scale", choices=("small", "full"), default="full", help="small: for correctness only")
     add("--json", type=Path, metavar="FILE", help="also write every measurement to FILE")
     add("--summarise", type=Path, nargs="+", metavar="FILE", help="tabulate saved runs instead")
@@ -40,6 +43,8 @@ def parse() -> argparse.Namespace:
         parser.error("--chart needs --summarise")
     if options.seed < 0:
         parser.error("--seed must not be negative")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if options.only is None:
         options.only = SUITES[options.suite]
     if not options.only:
