@@ -53,6 +53,9 @@ use crate::CpuTarget;
 
 /// The most that a program's tables take together of the stack, which is its caller's.
 const STACK_TABLE_BYTES: usize = 256 << 10;
+/// The most operations around one that launches kernels. The host combines the chunks of a fold, so an operator is
+/// lowered there and in the kernel. With no bound, code would be quadratic in how deep operators nest.
+const MOST_AROUND_A_LAUNCH: usize = 2;
 
 /// Lowers a program to ImpCode whose kernels run in lanes.
 ///
@@ -62,6 +65,7 @@ pub fn lower<'a>(arena: &'a Bump, program: Verified, target: &CpuTarget) -> Prog
     let cpu = Cpu {
         target: *target,
         level: Cell::new(Level::Host),
+        open_operations: Cell::new(0),
         kernel_count: Cell::new(0),
         stack_left: Cell::new(STACK_TABLE_BYTES),
         errands: RefCell::default(),
@@ -83,6 +87,8 @@ enum Level {
 struct Cpu {
     target: CpuTarget,
     level: Cell<Level>,
+    /// How many segmented operations lie around the code that is being emitted.
+    open_operations: Cell<usize>,
     kernel_count: Cell<usize>,
     /// How many more bytes of tables may go on the stack.
     stack_left: Cell<usize>,
@@ -102,18 +108,14 @@ impl<'a> Backend<'a> for Cpu {
     }
 
     fn segmented(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
-        let nest = Nest::new(self, cx, op, results);
-        match &op.kind {
-            SegKind::Map(schedule) => nest.scheduled_map(*schedule),
-            SegKind::Red(monoids) => nest.reduce(monoids),
-            SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
-            SegKind::Scan { monoid, kind, after, .. } => nest.scan(monoid, *kind, after),
-            SegKind::Filter => nest.filter(),
-            SegKind::Hist(target) => match &target.conflict {
-                Conflict::OneWins | Conflict::Distinct => nest.scatter(target),
-                Conflict::Combine(monoid) => nest.histogram(target, monoid),
-            },
-        }
+        let around = self.open_operations.replace(self.open_operations.get() + 1);
+        let level = match self.level.get() {
+            Level::Host if around > MOST_AROUND_A_LAUNCH => Level::Thread,
+            level => level,
+        };
+        let values = self.at(level, || self.operation(cx, op, results));
+        self.open_operations.set(around);
+        values
     }
 
     fn together(&self, cx: &Lowering<'a, '_>, stmts: &[&Stmt]) -> Option<usize> {
@@ -143,6 +145,21 @@ impl<'a> Backend<'a> for Cpu {
 }
 
 impl Cpu {
+    fn operation<'a>(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
+        let nest = Nest::new(self, cx, op, results);
+        match &op.kind {
+            SegKind::Map(schedule) => nest.scheduled_map(*schedule),
+            SegKind::Red(monoids) => nest.reduce(monoids),
+            SegKind::RedSegments { offsets, monoid, .. } => nest.reduce_segments(*offsets, monoid),
+            SegKind::Scan { monoid, kind, after, .. } => nest.scan(monoid, *kind, after),
+            SegKind::Filter => nest.filter(),
+            SegKind::Hist(target) => match &target.conflict {
+                Conflict::OneWins | Conflict::Distinct => nest.scatter(target),
+                Conflict::Combine(monoid) => nest.histogram(target, monoid),
+            },
+        }
+    }
+
     /// Whether so many bytes of output are too many to be of use in the cache.
     fn exceeds_cache<'a>(&self, b: &Builder<'a>, bytes: Expr<'a>) -> Expr<'a> {
         match i64::try_from(self.target.streaming_bytes) {

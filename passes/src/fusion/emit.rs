@@ -118,6 +118,13 @@ impl<'a> Emitter<'a> {
         let mut stmt = self.rewritten(seg, &members);
         let Op::Seg(seg) = &mut stmt.op else { unreachable!("the operation is unchanged") };
         seg.body = body;
+        // Totals come first, also where a reduction already stores an array. See Note [Fused again].
+        if members.len() > 1 {
+            let is_stored: Vec<_> = members.iter().flat_map(|&member| stored(self.seg(member))).collect();
+            move_last(&mut stmt.results, &is_stored);
+            move_last(&mut seg.elements, &is_stored);
+            move_last(&mut seg.body.results, &is_stored);
+        }
         self.builder.append(stmt);
     }
 
@@ -127,12 +134,12 @@ impl<'a> Emitter<'a> {
         let body = self.kernel_body(1, |emitter, point| emitter.evaluate(scan, point));
         let mut kind = old.kind.clone();
         let SegKind::Scan { monoid, after, outputs, .. } = &mut kind else { panic!("the kernel is a scan") };
-        let Body { params, stmts, mut results } = mem::take(after);
-        assert!(stmts.is_empty(), "a body is fused once");
+        let Body { params, stmts, results } = mem::take(after);
         outputs.extend(maps.iter().flat_map(|&map| self.seg(map).elements.clone()));
         self.replaced.apply_to_types(&mut self.builder.vars, &params);
         let extended = self.scoped(|emitter| {
-            let point = vec![params[0].into()];
+            emitter.run(Frame::of(stmts));
+            let (point, mut results) = (vec![params[0].into()], emitter.resolve(&results));
             // The totals are not known yet, and no map here reads them.
             emitter.learn((scan, point.clone()), [monoid.neutral.clone(), results.clone()].concat());
             results.extend(maps.iter().flat_map(|&map| emitter.evaluate(map, &point)));
@@ -332,6 +339,19 @@ impl<'a> Emitter<'a> {
             self.builder.open_bodies()[self.top].stmts.push(stmt);
         }
     }
+}
+
+/// For each result of a map or a reduction, whether it is stored and not folded.
+fn stored(seg: &SegOp) -> impl Iterator<Item = bool> {
+    let folded: usize = seg.kind.monoids().iter().map(|monoid| monoid.neutral.len()).sum();
+    (0..seg.elements.len()).map(move |result| result >= folded)
+}
+
+/// Puts the marked items after the others, each in their order.
+fn move_last<T>(items: &mut Vec<T>, marks: &[bool]) {
+    let mut marks = marks.iter();
+    let marked: Vec<_> = items.extract_if(.., |_| marks.next() == Some(&true)).collect();
+    items.extend(marked);
 }
 
 /// The indices in the shape `to` of the element that has `indices` in the shape `from`. The element

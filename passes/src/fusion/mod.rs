@@ -22,6 +22,12 @@
 //! | `kernels` | Merges the remaining kernels and orders the statements |
 //! | `emit` | Composes the bodies, once |
 //! | `nests` | In host code, gives each kernel with parallelism inside it the versions that it needs |
+//!
+//! Note [Fused again]
+//!
+//! Distribution fuses a body before it cuts it, and a piece that keeps several passes over a row is a nest
+//! of its own. So every step must take what fusion gives: a reduction with several operators and with stored
+//! arrays, and a scan with maps after it.
 
 mod cost;
 mod decision;

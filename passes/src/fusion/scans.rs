@@ -26,13 +26,13 @@ pub(super) fn drop_unread_outputs(vars: &Vars, body: &mut Body) {
     }
 }
 
-/// Turns each scan of `body` that gives only its total into a reduction. Nothing may have been
-/// fused after it yet.
+/// Turns each scan of `body` that gives only its total, and does nothing else, into a reduction.
 pub(super) fn reduce_for_totals(body: &mut Body, decisions: &mut Vec<Decision>) {
     for stmt in &mut body.stmts {
         if let Op::Seg(SegOp { kind, .. }) = &mut stmt.op
-            && let SegKind::Scan { monoid, outputs, .. } = kind
+            && let SegKind::Scan { monoid, after, outputs, .. } = kind
             && outputs.is_empty()
+            && after.stmts.is_empty()
         {
             *kind = SegKind::Red(vec![monoid.clone()]);
             decisions.push(Decision { span: stmt.span, rule: Rule::ScanTotal, refusal: None });
