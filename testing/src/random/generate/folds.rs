@@ -16,6 +16,12 @@ impl Generator {
 
     pub(super) fn scan(&mut self) -> Option<()> {
         let (monoid, inputs) = self.fold_operands()?;
+        self.scan_of(monoid, inputs);
+        Some(())
+    }
+
+    /// Appends a scan of any kind, and gives its totals and then its arrays.
+    pub(super) fn scan_of(&mut self, monoid: Monoid, inputs: Vec<VarId>) -> Vec<VarId> {
         let kind = ScanKind {
             direction: self.one_of(&[Direction::FromLeft, Direction::FromLeft, Direction::FromRight]),
             inclusion: self.one_of(&[Inclusion::Inclusive, Inclusion::Exclusive]),
@@ -25,7 +31,7 @@ impl Generator {
             // Most scans are for their arrays alone.
             self.used.extend(&results[..results.len() / 2]);
         }
-        Some(())
+        results
     }
 
     pub(super) fn reduce_segments(&mut self) -> Option<()> {

@@ -90,10 +90,11 @@ impl Generator {
             let row = array(g.index(source, indices));
             g.offer([row]);
             for _ in 0..g.rng.usize(1..=if g.fuel > 0 { 3 } else { 2 }) {
-                match g.rng.u32(..10) {
+                match g.rng.u32(..11) {
                     0 | 1 => g.uniform_control(row, count),
                     2 => g.of_some_levels(source, indices),
                     3 | 4 => _ = g.normalised(row),
+                    5 => g.passes_before_a_nest(row, count),
                     _ => _ = g.one_of(STEPS)(g),
                 }
             }
@@ -114,6 +115,31 @@ impl Generator {
         let mixed = self.tame(mixed);
         self.offer([mixed]);
         mixed
+    }
+
+    /// Folds and scans of a row that feed one another, and then `count` folds of what they give. Distribution
+    /// keeps the former together, and fuses them a second time.
+    fn passes_before_a_nest(&mut self, mut row: VarId, count: Atom) {
+        for _ in 0..self.rng.usize(2..=3) {
+            if self.chance(50) {
+                let (monoid, inputs) = self.monoid_for(row, 1, Order::Any);
+                let results = self.scan_of(monoid, inputs);
+                let scanned = self.tame(results[results.len() / 2]);
+                row = array(self.elementwise(scanned, |g, element| {
+                    let other = g.scalar(g.prim_of(element));
+                    g.mix(element, other)
+                }));
+            } else {
+                row = array(self.normalised(row));
+            }
+            row = array(self.tame(row));
+        }
+        let folds = self.map_one(&[count], |g, at| {
+            let shift = g.convert(at[0], g.prim_of(row));
+            let terms = g.elementwise(row.into(), |g, element| g.mix(element, shift));
+            g.summarise(array(terms))
+        });
+        self.offer([folds]);
     }
 
     /// A fold that depends on one of the map's axes, or on none.
