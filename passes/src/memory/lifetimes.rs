@@ -123,13 +123,9 @@ impl Lifetimes {
     pub(super) fn expire(&mut self, array: VarId) -> bool {
         let dead = self.needed_until.get(&array).is_some_and(|&until| until <= self.now);
         if dead {
-            self.forget(array);
+            self.needed_until.remove(&array);
         }
         dead
-    }
-
-    pub(super) fn forget(&mut self, array: VarId) {
-        self.needed_until.remove(&array);
     }
 
     /// Whether `row` alone would keep `array` from being overwritten in place.

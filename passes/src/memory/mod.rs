@@ -80,8 +80,7 @@ impl Placer<'_> {
             self.free_dead(&mut live, &touched);
         }
         let touched = live.advance(&self.standings);
-        let results = self.results(&mut live, body.results, results);
-        self.free_dead(&mut live, &touched);
+        let results = self.results(&live, body.results, results, &touched);
         Body { params: body.params, ..self.b.exit(results) }
     }
 
@@ -173,29 +172,39 @@ impl Placer<'_> {
         last.collect()
     }
 
-    fn results(&mut self, live: &mut Lifetimes, mut results: Vec<Atom>, demand: Results) -> Vec<Atom> {
-        let mut handed_over = Vec::new();
+    /// Ends a body: hands over its results, and frees the rest of the blocks that they have `touched`.
+    fn results(
+        &mut self,
+        live: &Lifetimes,
+        mut results: Vec<Atom>,
+        demand: Results,
+        touched: &[VarId],
+    ) -> Vec<Atom> {
+        let mut handed_over = FxHashMap::default();
         for (position, result) in results.iter_mut().enumerate() {
             let Some(array) = self.as_array(*result) else { continue };
             let view = self.view_of(array);
-            if live.holds(array) && !handed_over.iter().any(|&(earlier, _)| earlier == array) {
-                handed_over.push((array, position));
+            if live.holds(array) && !handed_over.contains_key(&array) {
+                handed_over.insert(array, position);
             } else if demand == Results::Owned || live.holds_any(&view.lenders) {
                 *result = self.derive(Op::Copy(array), Standing::OWNED).into();
             } else {
                 *result = self.lend(array).into();
             }
         }
-        // An array has more lenders than any of its lenders, and must be done with before them.
-        handed_over.sort_by_key(|&(array, _)| std::cmp::Reverse(self.standing(array).lenders.len()));
-        for &(array, position) in &handed_over {
+        let mut held: Vec<_> = touched.iter().copied().filter(|&array| live.holds(array)).collect();
+        self.sort_views_first(&mut held);
+        for array in held {
             let standing = self.standing(array);
             let must_own = demand == Results::Owned || live.holds_any(&standing.lenders);
-            if standing.tenure == Tenure::Uncertain && must_own {
-                results[position] = self.derive(Op::Own(array), Standing::OWNED).into();
+            match handed_over.get(&array) {
+                Some(&position) if standing.tenure == Tenure::Uncertain && must_own => {
+                    results[position] = self.derive(Op::Own(array), Standing::OWNED).into();
+                }
+                Some(_) => {}
+                None => _ = self.b.push(Op::Free(array)),
             }
         }
-        handed_over.iter().for_each(|&(array, _)| live.forget(array));
         results
     }
 
@@ -228,8 +237,13 @@ impl Placer<'_> {
 
     fn free_dead(&mut self, live: &mut Lifetimes, candidates: &[VarId]) {
         let mut dead: Vec<_> = candidates.iter().copied().filter(|&array| live.expire(array)).collect();
-        dead.sort_by_key(|&array| std::cmp::Reverse(self.standing(array).lenders.len()));
+        self.sort_views_first(&mut dead);
         dead.into_iter().for_each(|array| _ = self.b.push(Op::Free(array)));
+    }
+
+    /// An array must be done with before its lenders, and has more lenders than any of them.
+    fn sort_views_first(&self, arrays: &mut [VarId]) {
+        arrays.sort_by_key(|&array| std::cmp::Reverse(self.standing(array).lenders.len()));
     }
 
     fn standing(&self, array: VarId) -> &Standing {
