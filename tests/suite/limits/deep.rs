@@ -44,6 +44,23 @@ fn deep_code_is_split_into_shallow_functions() -> Outcome {
     })
 }
 
+/// The host combines the chunks of a fold, so each operator is lowered both there and in a kernel.
+#[test]
+fn code_is_linear_in_how_deep_operators_nest() -> Outcome {
+    on_a_small_stack(|| {
+        let case = |depth| Shape::named(DEEP, "operators").case(depth);
+        let lines = |depth| -> Result<usize, kenaz::Error> {
+            let inspection = inspect_program(&cpu().optimise(false), case(depth).program)?;
+            Ok(inspection.stage("c")?.listing.lines().count())
+        };
+        let (shallow, deep) = (lines(10)?, lines(40)?);
+        assert!(deep < 8 * shallow, "{shallow} lines grew to {deep}");
+        [quick_cpu(), cranelift()]
+            .into_iter()
+            .try_for_each(|target| agrees(&target.optimise(false), &case(6)))
+    })
+}
+
 #[test]
 fn a_kernel_too_deep_for_wgsl_is_refused_at_its_statement() {
     let shape = Shape::named(DEEP, "loops in a map");
