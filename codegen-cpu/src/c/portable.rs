@@ -121,11 +121,11 @@ impl Unit {
             Operation::Vector(VectorOp::Gather) if instance.params.len() == 2 => {
                 format!(
                     "return ({name}){{{}}};",
-                    commas((0..lanes).map(|lane| self.indexed(ty, &lane.to_string())))
+                    commas((0..lanes).map(|lane| self.indexed(ty, &format!("b[{lane}]"))))
                 )
             }
             Operation::Vector(VectorOp::Gather) => {
-                format!("{name} r = {{0}};\n{each} if (c[l]) r[l] = {};\nreturn r;", self.indexed(ty, "l"))
+                format!("{name} r = {{0}};\n{each} if (c[l]) r[l] = {};\nreturn r;", self.indexed(ty, "b[l]"))
             }
             Operation::Join => {
                 let all = Vec::from_iter(0..lanes);
@@ -134,7 +134,7 @@ impl Unit {
             Operation::StoreMasked => {
                 self.store_unless_partial(ty, &format!("{each} if (c[l]) a[l] = b[l];"))
             }
-            Operation::Scatter => format!("{each} if (d[l]) {} = c[l];", self.indexed(ty, "l")),
+            Operation::Scatter => format!("{each} if (d[l]) {} = c[l];", self.indexed(ty, "b[l]")),
             Operation::Stream => format!("*({} *)a = b;", self.unaligned(ty)),
             Operation::Vector(_) | Operation::Copy => self.lane_by_lane(instance),
         }
@@ -228,8 +228,8 @@ impl Unit {
         format!("if ({}) *({} *)a = b;\nelse {partial}", self.all(ty, "c"), self.unaligned(ty))
     }
 
-    /// The element at index `b[lane]` from `a`. The sum is of integers because `a` may be null.
-    fn indexed(&mut self, ty: Type, lane: &str) -> String {
-        format!("*({} *)((kz_word)a + b[{lane}] * sizeof *a)", self.prim(ty.lane()))
+    /// The element at an index from `a`. The sum is of integers because `a` may be null.
+    pub(super) fn indexed(&mut self, ty: Type, index: &str) -> String {
+        format!("*({} *)((kz_word)a + {index} * sizeof *a)", self.prim(ty.lane()))
     }
 }

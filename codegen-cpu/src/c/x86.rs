@@ -317,14 +317,18 @@ impl Unit {
 
     /// The one place that chooses between the gather instruction and scalar loads.
     ///
-    /// For eight lanes or more, the instruction keeps more cache misses in flight than loads and
-    /// inserts do. For fewer it serves only to spare a branch for each lane of a mask.
+    /// With AVX-512 and eight lanes or more, the instruction keeps more cache misses in flight than loads and
+    /// inserts do. Many processors that stop at AVX2 run it as microcode. There, and for fewer lanes, it serves
+    /// only to spare a branch for each lane of a mask.
     fn x86_gather(&mut self, instance: Instance, register: Register) -> Option<Native> {
         let Register { ty, letter, mode, .. } = register;
         let (index, is_masked) = (self.register(instance.params[1])?, instance.params.len() == 3);
         let bits = register.bits.max(index.bits);
         if ty.lane().bits() < 32 || (ty.lanes() < 8 && !is_masked) {
             return None;
+        }
+        if self.isa == Isa::Avx2 && !is_masked {
+            return Some(Native::Both(self.gather_in_pairs(ty)));
         }
         let (name, ints, scale) = (self.ty(ty), self.ty(ty.mask()), ty.lane().bytes());
         let mask = match (bits, is_masked) {
@@ -347,6 +351,15 @@ impl Unit {
                 clang: call(format!("{}_{letter}{}", index.letter, if bits == 256 { "256" } else { "" })),
             },
         })
+    }
+
+    /// Scalar loads at 32-bit indices, which leave their vector two at a time.
+    fn gather_in_pairs(&mut self, ty: Type) -> String {
+        let lanes = ty.lanes() / 2;
+        let (name, pairs) = (self.ty(ty), self.ty(Type::Vector { prim: Prim::I64, lanes }));
+        let indices = (0..lanes).flat_map(|pair| [format!("(i32)w[{pair}]"), format!("(w[{pair}] >> 32)")]);
+        let loads = commas(indices.map(|index| self.indexed(ty, &index)));
+        format!("{pairs} w = ({pairs})b;\nreturn ({name}){{{loads}}};")
     }
 }
 
