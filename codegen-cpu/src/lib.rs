@@ -11,6 +11,7 @@ mod lower;
 mod polls;
 mod split;
 mod target;
+mod tight;
 mod vectorise;
 
 #[doc(hidden)]

@@ -90,6 +90,11 @@ impl CpuTarget {
         self.vector_registers() - if self.is_for_cranelift { 2 } else { 0 }
     }
 
+    /// See Note [The C compiler unrolls].
+    pub(crate) fn unrolls_loops(&self) -> bool {
+        !self.is_for_cranelift
+    }
+
     /// Whether memory keeps its speed for 32 streams of reads at once.
     pub(crate) fn follows_many_streams(&self) -> bool {
         self.isa == Isa::Avx512

@@ -71,6 +71,22 @@ fn one_tiling_serves_every_kind_of_product() {
     assert_eq!(found[5..], [["4 by 16"]; 2]);
 }
 
+/// See Note [The C compiler unrolls].
+#[test]
+fn the_steps_of_a_tight_tile_are_written_out_only_for_cranelift() -> Outcome {
+    let target = |tier| Target::cpu().isa(Isa::Avx2).tier(tier);
+    let products = |tier| -> Result<usize, kenaz::Error> {
+        Ok(inspect(&target(tier), product)?.stage("imp")?.to_string().matches("mul_add(").count())
+    };
+    // One for each row of a step. Cranelift has four steps in a trip, and a loop for the rest.
+    assert_eq!((products(Tier::C)?, products(Tier::Cranelift)?), (6, 5 * 5));
+    let unrolled = |c: &kenaz::StageListing| c.to_string().matches("#pragma GCC unroll 4").count();
+    assert_eq!(unrolled(inspect(&target(Tier::C), product)?.stage("c")?), 1);
+    let heavy = |a: Arr2<f32>, b: Arr2<f32>| a.map(|p| b.map(|q| ((p - q).abs() / (p + q)).sum()));
+    assert_eq!(unrolled(inspect(&target(Tier::C), heavy)?.stage("c")?), 0);
+    Ok(())
+}
+
 #[test]
 fn tiles_fill_the_registers_of_the_target() {
     assert_eq!(tiles(Isa::Avx512, product), ["6 by 64"]);

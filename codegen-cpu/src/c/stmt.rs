@@ -6,6 +6,7 @@ use kenaz_ir::{Prim, ScalarOp};
 use super::expr::Operation;
 use super::unit::{Unit, commas, identifier};
 use crate::cold::is_cold;
+use crate::tight::{TIGHT_STEPS, is_tight};
 
 /// Some of GCC's passes take quadratic time in a run of code without a label.
 const LONGEST_RUN: usize = 200;
@@ -65,6 +66,9 @@ impl Unit {
                 let heading = format!(
                     "for ({first} = {start}, {index}_end = {end}; {index} < {index}_end; {index} += {step})"
                 );
+                if is_tight(body) {
+                    self.line(format_args!("#pragma GCC unroll {TIGHT_STEPS}"));
+                }
                 return self.braces(&heading, |unit| unit.stmts(body));
             }
             Instr::While { state, head, test, body } => {

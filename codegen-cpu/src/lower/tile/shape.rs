@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::CpuTarget;
 use crate::lower::plan::own_work;
+use crate::tight::{TIGHT, TIGHT_STEPS};
 
 /// Each row of a tile that is read in place takes an address register.
 const MOST_ROWS: u32 = 8;
@@ -13,10 +14,6 @@ const MOST_LANES: u32 = 128;
 /// The most work in one step of a register tile. A longer body hides latency by itself, and is slow
 /// to compile.
 const MOST_UNROLLED: u32 = 400;
-/// The most work for each accumulator at which the loop's own instructions count, and how many steps then
-/// share them.
-const TIGHT: u32 = 2;
-const TIGHT_STEPS: u16 = 4;
 /// How much of one row a block folds at a time. A strip of rows then fits the first-level cache.
 const RUN_BYTES: usize = 1 << 10;
 
@@ -82,7 +79,7 @@ impl Shape {
             rows: rows as u16,
             columns: (vectors * register) as u16,
             register: register as u16,
-            steps: if work <= TIGHT { TIGHT_STEPS } else { 1 },
+            steps: if work <= TIGHT && !target.unrolls_loops() { TIGHT_STEPS } else { 1 },
             depth: depth as i64,
             cached_rows: cached(&of_row, rows),
             cached_columns: cached(&of_column, vectors * register),
