@@ -1,11 +1,12 @@
 //! Nested parallelism through the public interface: thresholds, and the pitfalls of folds inside a
 //! map, with each version forced in turn.
 
+use kenaz::passes::fusion::Version;
 use kenaz::prelude::*;
-use ndarray::{Array2, Axis, array};
+use ndarray::{Array2, Axis, array, s};
 
 use crate::pitfalls::{EMPTY, join};
-use crate::support::{on_every_target, on_every_version};
+use crate::support::{Outcome, cpu, on_every_target, on_every_version};
 
 #[test]
 fn every_setting_of_the_thresholds_gives_the_same_results() {
@@ -86,4 +87,19 @@ fn a_distributed_nest_fails_only_where_its_rows_do() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn the_passes_of_a_loop_fetch_the_next_row_and_the_result() -> Outcome {
+    let target = cpu().passes(|options| options.fusion.version = Some(Version::Group));
+    let program = |m: Arr2<i32>, steps: Val<i64>| m.map(|row| for_loop(steps, row, |_, row| row + row.rev()));
+    let code = kenaz::inspect(&target, program)?.stage("imp")?.to_string();
+    assert_eq!(code.matches("prefetch").count(), 2, "{code}");
+    let f = compile_for(&target, program)?;
+    // Less than a share, several, and more than is ever fetched.
+    for width in [0, 3, 700, 5000] {
+        let m = Array2::from_shape_fn((5, width), |(i, j)| (i * j % 7) as i32);
+        assert_eq!(f.call(&m, 3)?, (&m + &m.slice(s![.., ..;-1])) * 4);
+    }
+    Ok(())
 }

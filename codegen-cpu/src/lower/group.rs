@@ -11,6 +11,7 @@ use kenaz_ir::{Atom, Op, Scalar, SegOp, Stmt, VarId};
 use rustc_hash::FxHashSet;
 
 use super::nest::{Nest, scalars};
+use super::shares::Shares;
 use super::{obstacle, plan};
 
 /// A chunk has at least the work of this many ordinary ones, since its first row is not fetched ahead.
@@ -31,6 +32,8 @@ pub(super) struct Errands {
     pub(super) interleaved: Option<i64>,
     /// Whether the operation is the only pass over its row, which is therefore not in the cache.
     pub(super) is_uncached: bool,
+    /// What to fetch a share of, before the operation starts.
+    pub(super) shares: Option<Shares>,
 }
 
 impl<'a> Nest<'_, 'a, '_> {
@@ -42,9 +45,11 @@ impl<'a> Nest<'_, 'a, '_> {
             self.for_each_row(range, |outer, origin, columns| {
                 self.cx.repeat(columns.start, columns.end, |column| {
                     let (indices, row) = ([outer, &[column]].concat(), b.bind(b.add(origin, column)));
-                    self.with_errands(self.errands(&indices, streaming), || {
-                        let values =
-                            self.cx.apply_into(&self.op.body, &scalars(&indices), self.rows(outputs, row));
+                    let results = self.rows(outputs, row);
+                    let errands =
+                        [self.errands(&indices, streaming), self.sharing_errands(&indices, &results)];
+                    self.with_errands(errands.concat(), || {
+                        let values = self.cx.apply_into(&self.op.body, &scalars(&indices), results);
                         self.write(outputs, row, &values);
                     });
                 });

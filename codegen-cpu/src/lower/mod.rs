@@ -33,6 +33,7 @@ mod scan;
 mod scatter;
 mod schedule;
 mod segments;
+mod shares;
 mod short_rows;
 mod stages;
 mod sweep;
@@ -147,6 +148,7 @@ impl<'a> Backend<'a> for Cpu {
 impl Cpu {
     fn operation<'a>(&self, cx: &Lowering<'a, '_>, op: &SegOp, results: &[VarId]) -> Vec<Operand<'a>> {
         let nest = Nest::new(self, cx, op, results);
+        nest.fetch_next_share();
         match &op.kind {
             SegKind::Map(schedule) => nest.scheduled_map(*schedule),
             SegKind::Red(monoids) => nest.reduce(monoids),
