@@ -74,7 +74,7 @@ def as_json(rows: list[Row]) -> dict[str, object]:
 
 
 def _line(label: str, cells: list[str]) -> str:
-    return (f"{label:<18}" + "".join(f"{cell:>9}" for cell in cells)).rstrip()
+    return (f"{label:<18}" + "".join(f"{cell:>10}" for cell in cells)).rstrip()
 
 
 def _number(value: float | None) -> str:
